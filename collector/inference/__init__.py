@@ -1,0 +1,1 @@
+"""Asking servers: one request, retries, replicas and their load, and servers that we start."""

@@ -1,0 +1,31 @@
+"""JSON at orjson's speed, without its two losses: integers over 64 bits and lone surrogates."""
+
+import json
+from typing import Any
+
+import orjson
+
+Json = dict[str, Any]
+
+# Digits become "0" and all else but the decimal point a space, so one substring search finds an
+# integer too long for orjson while passing over the long fractions of logprobs.
+_SHAPES = bytes(48 if chr(byte) in "0123456789" else byte if chr(byte) == "." else 32 for byte in range(256))
+_LONG_INTEGER = b" " + b"0" * 19
+
+
+def loads(data: bytes) -> Any:
+    """Parse JSON exactly. Raises ValueError, or RecursionError past about 1,000 levels."""
+    if _LONG_INTEGER in data.translate(_SHAPES):
+        return json.loads(data.decode())
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return json.loads(data.decode())
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
+    """Compact JSON on one line."""
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort_keys else None)
+    except orjson.JSONEncodeError:
+        return json.dumps(value, separators=(",", ":"), sort_keys=sort_keys).encode()

@@ -1,0 +1,1 @@
+"""One tally of statistics, and its views."""

@@ -1,0 +1,1 @@
+"""Reading and checking input rows, and turning them into requests."""

@@ -1,0 +1,1 @@
+"""Extracting an answer, verifying it in killable workers, and shaping the reward."""

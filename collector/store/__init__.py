@@ -1,0 +1,1 @@
+"""Rollout files: appending, locking, resuming, reading and merging."""

@@ -1,0 +1,53 @@
+"""What tests of every part share: the real command, JSON Lines files and the reference data."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "collector"]
+
+
+def reference_data(name):
+    """A path in the reference data that lies beside the checkout; skips the test where it is absent."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the reference data ({name}) is not beside this checkout")
+    return path
+
+
+def run(*args, status=0, env=None, timeout=180):
+    """Run the real command. It must exit with `status` (None: any) and show no traceback."""
+    result = subprocess.run(
+        [*COMMAND, *map(str, args)],
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        stdin=subprocess.DEVNULL,
+        env=os.environ | (env or {}),
+    )
+    assert "Traceback" not in result.stderr, result.stderr
+    assert status is None or result.returncode == status, f"exit {result.returncode}\n{result.stderr}"
+    return result
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def write_jsonl(path, rows):
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return Path(path)
+
+
+def wait_for(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value
