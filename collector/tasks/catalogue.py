@@ -1,5 +1,18 @@
 """The names and categories of reasoning-gym's tasks, without the second it takes to import it."""
 
+from collections.abc import Collection
+
+from collector.errors import SettingsError, did_you_mean
+
+# The library's `default` system prompt.
+DEFAULT_SYSTEM_PROMPT = (
+    "Given a problem, your task is to answer the question by thinking step-by-step in a clear and specific "
+    "manner.\nOnce you have thought about the reasoning process, provide the answer in the following "
+    "format:\n<answer>answer here</answer>\nDo not explain your reasoning inside the answer tags, provide "
+    "only the final answer. When an example is provided, you should strictly follow the format of the "
+    "output/answer in that example.\n"
+)
+
 _TASKS = {
     "algebra": """
         complex_arithmetic intermediate_integration polynomial_equations polynomial_multiplication
@@ -38,3 +51,33 @@ _TASKS = {
         coin_flip""",
 }
 CATEGORY_OF = {task: category for category, tasks in _TASKS.items() for task in tasks.split()}
+TASKS_IN = {category: tasks.split() for category, tasks in _TASKS.items()}
+
+
+def resolve_task(name: str) -> str:
+    """The registered name of a task, typed in any letter case, singular or plural."""
+    if task := _match(name, CATEGORY_OF):
+        return task
+    if category := _match(name, TASKS_IN):
+        raise SettingsError(f"'{name}' is a category, not a task. Use --category {category}.")
+    hint = did_you_mean(_plain(name), CATEGORY_OF)
+    raise SettingsError(f"Unknown task '{name}'.{hint} `collector tasks` lists them all.")
+
+
+def resolve_category(name: str) -> str:
+    """The name of a category, typed as freely as a task's."""
+    if category := _match(name, TASKS_IN):
+        return category
+    hint = did_you_mean(_plain(name), TASKS_IN)
+    raise SettingsError(f"Unknown category '{name}'.{hint} The categories are {', '.join(TASKS_IN)}.")
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _match(name: str, known: Collection[str]) -> str | None:
+    plain = _plain(name)
+    forms = (plain, plain.removesuffix("s"), plain.removesuffix("es"), plain + "s")
+    irregular = (plain.replace("matrices", "matrix"), plain.removesuffix("ies") + "y")
+    return next((form for form in forms + irregular if form in known), None)
