@@ -69,9 +69,13 @@ class Rejected(RequestError):
     """The server refuses this prompt, and would refuse it again."""
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+class Unfit(RequestError):
+    """Every request would fail in this way, so the run stops."""
+
+
+def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence with a leading space that suggests the nearest known name, or nothing."""
-    close = difflib.get_close_matches(name, list(known), n=1)
+    close = difflib.get_close_matches(name, list(known), n=1, cutoff=cutoff)
     return f" Did you mean {close[0]}?" if close else ""
 
 

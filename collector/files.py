@@ -14,6 +14,8 @@ from collector.errors import InputError, OutputError
 from collector.jsonio import Json, loads
 
 MAX_LINE_BYTES = 256 * 2**20
+MAX_DEPTH = 500
+TOO_DEEP = f"nested more deeply than the limit of {MAX_DEPTH} levels; flatten it"
 _OTHER_FORMATS = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{"): "UTF-16 text. Save it as UTF-8",
     (b"[",): "a JSON array. Write one object a line, for example with: jq -c '.[]'",
@@ -63,7 +65,7 @@ def parse_line(line: bytes) -> Json:
         cause = f"{error.msg.removesuffix(' at')} at column {error.pos + 1}"
         raise ValueError(f"not valid JSON ({cause}); each line must hold one whole object") from None
     except RecursionError:
-        raise ValueError("nested more deeply than the limit of 500 levels") from None
+        raise ValueError(TOO_DEEP) from None
     if not isinstance(row, dict):
         raise ValueError("valid JSON, but not an object; each line must hold one {...}")
     return row

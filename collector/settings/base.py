@@ -23,7 +23,8 @@ def _split_commas(value: Any) -> Any:
     return [part.strip() if isinstance(part, str) else part for part in parts if part not in ("", None)]
 
 
-JsonObject = Annotated[dict[str, Any], BeforeValidator(_parse_json)]
+FromJson = BeforeValidator(_parse_json)
+JsonObject = Annotated[dict[str, Any], FromJson]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 # For a list field: takes one value, "a,b", or a list of either.
 CommaSeparated = BeforeValidator(_split_commas)

@@ -2,18 +2,19 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from collector.jsonio import Json
 from collector.records import DEFAULT_AGENT
-from collector.settings.base import CommaSeparated, JsonObject, UserPath
+from collector.settings.base import CommaSeparated, FromJson, JsonObject, UserPath
 from collector.settings.dataset import DatasetSettings
 from collector.settings.scoring import ScoringSettings
 
 DEFAULT_BASE_URL = "http://localhost:8000/v1"
+MAX_REPEATS = 65_535
 # Request fields that we set ourselves or cannot honour, each with what to do instead.
 RESERVED_FIELDS = {
     "messages": "the messages come from the input",
@@ -46,7 +47,7 @@ class Settings(ScoringSettings):
 
     input: str | None = None
     """Prompts: a .jsonl or .jsonl.gz file, or hf://datasets/OWNER/NAME/FILE."""
-    dataset: DatasetSettings | None = None
+    dataset: Annotated[DatasetSettings | None, FromJson] = None
     """Prompts to make in place of --input: the settings of `collector dataset`, as JSON."""
     output: UserPath = Path("results/rollouts.jsonl")
     """Where rollouts are appended. The same command again continues this file."""
@@ -54,7 +55,7 @@ class Settings(ScoringSettings):
     """Erase the rollouts in --output and start again."""
     limit: int | None = Field(None, ge=1)
     """Take only the first N prompts."""
-    repeats: int = Field(1, ge=1, le=65_535)
+    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
     """Rollouts for each prompt; with --until, the most."""
     until: Literal["passed", "mixed"] | None = None
     """Stop a prompt early: once it has passed, or is mixed (has a pass and a failure)."""
@@ -100,7 +101,7 @@ class Settings(ScoringSettings):
     retries: int = Field(10, ge=0)
     """Further attempts after a passing fault. An outage uses none."""
     timeout: float | None = Field(None, gt=0)
-    """Seconds before a request is given up and sent again. Left out: 3 hours, plus 0.5 s a token of the cap."""
+    """Seconds before a request is sent again. Left out: 3 hours, plus 0.5 s a token of the cap."""
     outage_timeout: float = Field(600, gt=0)
     """Seconds to wait for a server that has gone away."""
     shard: str | None = None
@@ -154,6 +155,26 @@ class Settings(ScoringSettings):
             raise ValueError("write it as I/N with I from 0 to N-1, such as 0/4")
         return shard
 
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        least = self.passes + (self.until == "mixed")
+        conflicts = {
+            "Give either --input or a dataset, not both": self.input and self.dataset,
+            "Give either --local or --launch, not both": self.local and self.launch,
+            "--until needs rewards, so it cannot go with --scorer none": self.until and self.scorer == "none",
+            "--passes and --min-repeats need --until": not self.until and self.passes * self.min_repeats > 1,
+            f"--until {self.until} needs --repeats, the most for a prompt, of {max(least, 2)} or more": (
+                self.until and self.repeats < max(least, 2)
+            ),
+            "--min-repeats may not be above --repeats": self.min_repeats > self.repeats,
+            "--output has {shard} in it, so add --shard I/N": "{shard}" in str(self.output)
+            and not self.shard,
+        }
+        for message, found in conflicts.items():
+            if found:
+                raise ValueError(message)
+        return self
+
     @property
     def shard_parts(self) -> tuple[int, int]:
         index, count = (self.shard or "0/1").split("/")
@@ -168,5 +189,5 @@ class Settings(ScoringSettings):
         return self.api_key.get_secret_value() if self.api_key else None
 
     def public(self) -> Json:
-        """The settings as JSON that may be shown or stored. A launch command can hold a key, so it is left out."""
+        """The settings that may be shown or stored: no key, nor the launch command that may hold one."""
         return self.model_dump(mode="json", exclude={"api_key", "launch"})
