@@ -12,13 +12,13 @@ from typing import Any
 
 import gguf
 import numpy as np
+from gguf import GGMLQuantizationType
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from collector.errors import SettingsError
 from collector.jsonio import Json
 
-_Kind = gguf.GGMLQuantizationType
 _SMOLLM_SPLITTING = [("Digits", True), ("ByteLevel", None)]
 
 
@@ -106,12 +106,12 @@ def _add_tensors(writer: gguf.GGUFWriter, source: Path, config: Json) -> None:
         if count := heads.get(name.split(".")[-2]):
             # RoPE pairs row i of a head with row i + half in transformers, and with row i + 1 in llama.cpp.
             values = values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
-        kind = _Kind.Q8_0 if values.ndim == 2 else _Kind.F32
+        kind = GGMLQuantizationType.Q8_0 if values.ndim == 2 else GGMLQuantizationType.F32
         new_name = names.get_name(name, try_suffixes=[".weight"]) or name
         writer.add_tensor(new_name, gguf.quantize(values, kind), raw_dtype=kind)
 
 
-def _stored_tensors(source: Path) -> Iterator[tuple[str, _Kind, NDArray[Any]]]:
+def _stored_tensors(source: Path) -> Iterator[tuple[str, GGMLQuantizationType, NDArray[Any]]]:
     """Each tensor's bytes, mapped and not read. The safetensors package gives numpy no bfloat16."""
     for path in sorted(source.glob("model*.safetensors")):
         data = np.asarray(np.memmap(path, np.uint8, "r"))
@@ -120,4 +120,4 @@ def _stored_tensors(source: Path) -> Iterator[tuple[str, _Kind, NDArray[Any]]]:
             if name != "__metadata__":
                 begin, end = entry["data_offsets"]
                 rows = data[start + begin : start + end].reshape(*entry["shape"][:-1], -1)
-                yield name, _Kind[entry["dtype"]], rows
+                yield name, GGMLQuantizationType[entry["dtype"]], rows

@@ -75,8 +75,8 @@ async def _refuse_taken(urls: list[str]) -> None:
             continue
         connection.close()
         raise EndpointError(
-            f"Something already listens at {parts.netloc}, so the server was not started. "
-            "Stop it, write --port {port} in the command to take a free port, or leave out --launch to use it."
+            f"Something already listens at {parts.netloc}, so the server was not started. Stop it, "
+            "write --port {port} in the command to take a free port, or leave out --launch to use it."
         )
 
 
@@ -111,8 +111,8 @@ async def _wait_until_ready(
                     size, heard = output.size(), now
                 if now - heard > patience:
                     raise EndpointError(
-                        f"The server is not ready at {', '.join(urls)} and has been silent for {patience:g} s. "
-                        f"Check --base-url, or raise --outage-timeout. {output.ending()}"
+                        f"The server is not ready at {', '.join(urls)} and has been silent for "
+                        f"{patience:g} s. Check --base-url, or raise --outage-timeout. {output.ending()}"
                     )
                 bar.set_description_str(latest)
                 if bar.disable and now - reported > _REPORT_SECONDS:
@@ -123,7 +123,7 @@ async def _wait_until_ready(
 
 
 async def _all_ready(session: aiohttp.ClientSession, urls: list[str]) -> bool:
-    """A loading server refuses connections or answers 503. A 401 or 404 is for the endpoint check to judge."""
+    """A loading server refuses connections or answers 503. The endpoint check judges a 401 or 404."""
     try:
         for url in urls:
             for address in (f"{url.removesuffix('/v1')}/health", f"{url}/models"):

@@ -24,7 +24,9 @@ _PREFERRED = ("Q8_0", "Q4_K_M")
 _SOURCES = re.compile(
     r"(config|tokenizer|tokenizer_config)\.json|chat_template\.jinja|model[^/]*\.safetensors"
 )
-_FORMS = "With --local, --model is a GGUF file, or a Hub name: OWNER/NAME, OWNER/NAME:Q4_K_M or OWNER/NAME/FILE.gguf."
+_FORMS = (
+    "With --local, --model is a GGUF file, or on the Hub OWNER/NAME, OWNER/NAME:QUANT or OWNER/NAME/FILE."
+)
 
 
 class _Progress(tqdm):  # type: ignore[type-arg]
@@ -32,7 +34,8 @@ class _Progress(tqdm):  # type: ignore[type-arg]
 
     def __init__(self, *args: Any, **options: Any) -> None:
         options.pop("name", None)
-        super().__init__(*args, **options | {"disable": False, "mininterval": 0.5})
+        options.update(disable=False, mininterval=0.5)
+        super().__init__(*args, **options)
 
 
 def gguf_for(name: str) -> Path:
@@ -48,7 +51,7 @@ def gguf_for(name: str) -> Path:
         raise SettingsError(f"{match[1]} is gated. Accept its terms on the Hub, and set HF_TOKEN.") from None
     except RepositoryNotFoundError:
         raise SettingsError(
-            f"{name} is neither a file here nor a model on the Hub. Check the name; a private one needs HF_TOKEN."
+            f"{name} is neither a file here nor a model on the Hub. Check it; a private one needs HF_TOKEN."
         ) from None
     except SettingsError:
         raise
