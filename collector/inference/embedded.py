@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from collector.errors import CollectorError, Exit
+from collector.errors import CollectorError, Exit, SettingsError
 
 SLOTS = 4
 PROMPT_TOKENS = 4096
@@ -39,7 +39,12 @@ def _words(path: Path) -> list[str]:
 
 
 def serve(path: Path, name: str, port: int, max_tokens: int) -> None:
-    import xllamacpp
+    try:
+        import xllamacpp
+    except ImportError as error:
+        raise SettingsError(
+            f"Cannot load llama.cpp: {error}. On Debian or Ubuntu it needs libgomp1."
+        ) from None
 
     params = xllamacpp.CommonParams()
     params.model.path = str(path)
@@ -53,7 +58,10 @@ def serve(path: Path, name: str, port: int, max_tokens: int) -> None:
     params.endpoint_metrics = True
     params.ui = params.endpoint_slots = False
     params.cors_origins = "localhost"  # By default, any web page open on this machine could use it.
-    _server = xllamacpp.Server(params)  # It serves from its own threads for as long as it is referenced.
+    try:
+        _server = xllamacpp.Server(params)  # It serves from its own threads for as long as it is referenced.
+    except RuntimeError:
+        sys.exit(f"llama.cpp cannot serve {path}. The lines above say why.")
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # llama.cpp's own handler would leave this process alive.
     while True:
         signal.pause()
@@ -63,11 +71,10 @@ def main(name: str, port: str, max_tokens: str) -> None:
     from collector.inference.weights import gguf_for
 
     try:
-        path = gguf_for(name)
+        serve(gguf_for(name), name, int(port), int(max_tokens))
     except CollectorError as error:
         print("\n" + " ".join(str(error).split()))
         sys.exit(Exit.REFUSED)
-    serve(path, name, int(port), int(max_tokens))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def gguf_for(name: str) -> Path:
     except SettingsError:
         raise
     except Exception as error:  # The Hub's client lets through the errors of whichever HTTP library it uses.
-        cause = str(error).partition("\n")[0][:200] or type(error).__name__
+        cause = str(error).partition("\n")[0].rstrip(".")[-250:] or type(error).__name__
         raise SettingsError(
             f"Cannot fetch {name}: {cause}. Check the name, the network and the space in HF_HOME."
         ) from None

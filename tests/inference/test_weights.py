@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import gguf
@@ -64,8 +65,9 @@ class FakeHub:
 @pytest.fixture
 def fake_hub(monkeypatch, tmp_path):
     fake = FakeHub()
-    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "cache"))
-    assert hub.cached_assets_path("probe").is_relative_to(tmp_path)
+    monkeypatch.setattr(
+        hub, "cached_assets_path", partial(hub.cached_assets_path, assets_dir=tmp_path / "cache")
+    )
     for name in ("list_repo_files", "hf_hub_download"):
         monkeypatch.setattr(hub, name, getattr(fake, name))
     return fake
