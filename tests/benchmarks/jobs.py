@@ -45,7 +45,7 @@ class Run:
 
 
 def run_job(client, prompts, servers, *flags, rollouts=None, keep=lambda row: row["reward"], timeout=900):
-    """Collect from one simulator for each dict of options in `servers`. The output must hold `rollouts` rows."""
+    """Collect from a simulator for each dict of options in `servers`, and expect `rollouts` rows."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         running = [stack.enter_context(Simulator(lifetime=timeout, **options)) for options in servers]
         urls = [word for server in running for word in ("--base-url", server.url)]

@@ -21,6 +21,8 @@ import psutil
 
 ROOT = Path(__file__).parents[2]
 COLLECTOR = [sys.executable, "-m", "collector"]
+# Bytecode is cached, as on a user's machine, or every start would pay for compiling its imports.
+_ENVIRONMENT = {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": "", "WANDB_ERROR_REPORTING": "false"}
 _PR_SET_CHILD_SUBREAPER = 36
 _STRAGGLER_SECONDS = 5
 
@@ -45,7 +47,7 @@ def measure(*command, status=0, timeout=900, env=None, cwd=None):
             text=True,
             errors="replace",
             stdin=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": str(ROOT), "WANDB_ERROR_REPORTING": "false"} | (env or {}),
+            env=os.environ | _ENVIRONMENT | (env or {}),
             cwd=cwd,
         )
         assert result.returncode == 0, result.stderr[-4000:]

@@ -1,6 +1,7 @@
 """CPU and memory beside NeMo Gym and Curator, each run from its own package in its own environment.
 
-    micromamba create -p GYM -c conda-forge python=3.13 pip && GYM/bin/pip install nemo-gym==0.7.0 reasoning-gym
+    micromamba create -p GYM -c conda-forge python=3.13 pip
+    GYM/bin/pip install nemo-gym==0.7.0 reasoning-gym
     python -m venv CURATOR && CURATOR/bin/pip install bespokelabs-curator reasoning-gym
     python -m tests.benchmarks.peers --nemo-gym GYM --curator CURATOR
 
