@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 
 from collector.errors import SettingsError
 from collector.jsonio import Json
+from collector.tasks import library
 from collector.tasks.catalogue import resolve_task
 
 log = logging.getLogger(__name__)
@@ -32,13 +33,11 @@ def skipped_levels(task: str) -> dict[int, str]:
 
 @functools.cache
 def _levels(task: str) -> dict[int, Json | str]:
-    from reasoning_gym.factory import CURRICULA
-
-    from collector.tasks.library import config_to_json
-
-    if task not in CURRICULA:
+    library.load(task, None)  # Registers it.
+    registered = library.module("factory").CURRICULA
+    if task not in registered:
         return {}
-    curriculum = CURRICULA[task]()
+    curriculum = registered[task]()
     attributes = curriculum.attributes.values()
     fields = {value for item in attributes for key, value in vars(item).items() if key.endswith("field_name")}
     levels: dict[int, Json | str] = {}
@@ -51,7 +50,7 @@ def _levels(task: str) -> dict[int, Json | str]:
         except (AssertionError, TypeError, ValueError) as error:
             levels[level] = f"the library refuses its config: {error}"
             continue
-        changes = {name: value for name, value in config_to_json(config).items() if name in fields}
+        changes = {name: value for name, value in library.config_to_json(config).items() if name in fields}
         levels[level] = "its items take too long to make" if level in _TOO_SLOW.get(task, ()) else changes
     return levels
 

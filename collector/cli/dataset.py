@@ -1,0 +1,29 @@
+"""`collector dataset`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from collector.cli.flags import flags_from
+from collector.errors import Exit
+from collector.settings.dataset import DatasetSettings
+
+
+@flags_from(DatasetSettings)
+def dataset(
+    *,
+    output: Annotated[Path, Parameter(help="The file to write: .jsonl or .jsonl.gz.")],
+    overwrite: Annotated[bool, Parameter(help="Replace --output if it exists.", show_default=False)] = False,
+    **flags: Any,
+) -> int:
+    """Write a file of prompts from reasoning-gym's tasks.
+
+    Example: collector dataset --tasks knights_knaves,syllogism --size 1000 --output train.jsonl
+    """
+    import asyncio
+
+    from collector.tasks.generate import write_dataset
+
+    asyncio.run(write_dataset(DatasetSettings.parse(flags), output.expanduser(), overwrite=overwrite))
+    return Exit.DONE

@@ -1,0 +1,45 @@
+"""The guarded workers that make items, as the parent sees them."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from collector.errors import RunStopped
+from collector.tasks.source import Batch, Flaw, Framing, Source
+from collector.workers import Lost, Raised, WorkerFailure, WorkerPool
+
+CPU_SECONDS = 20.0
+MEMORY_MB = 4096
+# codeio runs thousands of bundled programs, which change settings of the whole process and often loop
+# without end. It has workers of its own, so that it can touch no other task's items.
+CODEIO_CPU_SECONDS = 3.0
+
+
+class Makers(AsyncExitStack):
+    """An async context manager. Its workers start with the first request."""
+
+    def __init__(self, size: int | None = None) -> None:
+        super().__init__()
+        self._size = size
+        self._pools: dict[bool, WorkerPool] = {}
+
+    async def make(self, source: Source, framing: Framing, numbers: range) -> Batch:
+        """Items of a source. One that hangs or takes its worker down is a Flaw, and costs no other."""
+        pool = await self._pool(source.task == "codeio")
+        try:
+            batch: Batch = await pool.submit((source, framing, numbers))
+        except (Lost, Raised) as error:
+            # No fault of one item: passing over it would make the file depend on chance.
+            raise RunStopped(f"Could not make items of {source}: {error}. Run the command again.") from None
+        except WorkerFailure as error:
+            if len(numbers) == 1:
+                return Batch([Flaw(str(error), hung=True)], CPU_SECONDS)
+            singles = await asyncio.gather(*(self.make(source, framing, range(n, n + 1)) for n in numbers))
+            return Batch([item for single in singles for item in single.items], CPU_SECONDS)
+        return batch
+
+    async def _pool(self, codeio: bool) -> WorkerPool:
+        if codeio not in self._pools:
+            seconds = CODEIO_CPU_SECONDS if codeio else CPU_SECONDS
+            self._pools[codeio] = WorkerPool("collector.tasks.items:make", self._size, seconds, MEMORY_MB)
+            await self.enter_async_context(self._pools[codeio])
+        return self._pools[codeio]
