@@ -12,13 +12,13 @@ log = logging.getLogger(__name__)
 
 # Replies to see before judging; a slow run is judged on fewer, to stay within its first minute.
 ENOUGH, ENOUGH_WHEN_SLOW, SLOW_SECONDS = 20, 4, 30
-PARSER_ADVICE = "Start the server with a reasoning parser (vLLM: --reasoning-parser NAME)."
 FAULTS = {
     "truncated": "were truncated, and those score 0. Raise --max-tokens, and the server's context "
     "length if that is the limit.",
     "untagged": "have no <answer> tag or \\boxed{} and fail. Ask for one in the prompt: --system-prompt "
     "of `collector dataset`, or --prompt-config.",
-    "raw_thinking": f"carry raw thinking, so a thought that is cut short looks like an answer. {PARSER_ADVICE}",
+    "raw_thinking": "carry raw thinking, so an unfinished thought can pass for an answer. Start the "
+    "server with a reasoning parser (vLLM: --reasoning-parser NAME).",
     "no_reasoning": "hold no reasoning. If this model should think, check the server's --reasoning-parser, "
     "and enable_thinking and include_reasoning in --extra-body.",
 }

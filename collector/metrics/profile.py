@@ -3,20 +3,32 @@
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from collector.jsonio import Json
 from collector.metrics.counts import Cell
 from collector.metrics.estimates import ratio
 
 BLOCK = 256  # Prompts whose records are filed, and later held in memory, together.
-# Index within the block, identity, source, cell, counted, judged, passed, truncated, reward, tokens, vote.
-RECORD = struct.Struct("<BqII????dIq")
+# The index within the block, the three of Origin, the cell; then what `gather` unpacks.
+RECORD = struct.Struct("<BqqII????dIq")
+
+
+class Origin(NamedTuple):
+    """Where a rollout comes from, when several files are read together."""
+
+    identity: int = 0  # Parts prompts that share an index.
+    content: int = 0  # Matches the prompt in another run.
+    source: int = 0  # The file's number.
+
+
+ONE_RUN = Origin()
 
 
 @dataclass(slots=True)
 class Profile:
     index: int
-    identity: int
+    content: int
     source: int
     cell: Cell
     # Over all its rollouts:
@@ -31,6 +43,7 @@ class Profile:
     judged: int = 0
     passes: int = 0
     reward: float = 0.0
+    judged_tokens: int = 0
     votes: dict[tuple[int, bool], int] = field(default_factory=dict)
 
     @property
@@ -75,10 +88,11 @@ def gather(block: int, pieces: Iterable[bytes], cells: list[Cell]) -> Iterator[P
     profiles: dict[tuple[int, int], Profile] = {}
     for piece in pieces:
         for record in RECORD.iter_unpack(piece):
-            place, identity, source, cell, counted, judged, passed, truncated, reward, tokens, vote = record
+            place, identity, content, source, cell = record[:5]
+            counted, judged, passed, truncated, reward, tokens, vote = record[5:]
             profile = profiles.get((place, identity))
             if profile is None:
-                profile = Profile(block * BLOCK + place, identity, source, cells[cell])
+                profile = Profile(block * BLOCK + place, content, source, cells[cell])
                 profiles[place, identity] = profile
             profile.rollouts += 1
             profile.output_tokens += tokens
@@ -94,6 +108,7 @@ def gather(block: int, pieces: Iterable[bytes], cells: list[Cell]) -> Iterator[P
                 profile.judged += 1
                 profile.passes += passed
                 profile.reward += reward
+                profile.judged_tokens += tokens
                 if vote:
                     profile.votes[vote, passed] = profile.votes.get((vote, passed), 0) + 1
     return iter(sorted(profiles.values(), key=lambda profile: (profile.index, profile.source)))

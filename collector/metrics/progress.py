@@ -45,7 +45,7 @@ class Progress:
         if ours.handlers:  # Messages then appear above the bar, not through it.
             self._stack.enter_context(logging_redirect_tqdm([ours]))
         bar = tqdm(total=whole, initial=self._before.rollouts, bar_format=BAR_FORMAT, dynamic_ncols=True)
-        bar.start_t -= time.monotonic() - self._started  # type: ignore[attr-defined]
+        bar.start_t -= time.monotonic() - self._started
         return self._stack.enter_context(bar)
 
     def close(self) -> None:

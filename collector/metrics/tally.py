@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from collector.jsonio import Json
 from collector.metrics.counts import Cell, Counts, Kind, combine, kind_of
-from collector.metrics.profile import BLOCK, RECORD, Profile, gather
+from collector.metrics.profile import BLOCK, ONE_RUN, RECORD, Origin, Profile, gather
 from collector.metrics.report import build_report
 from collector.metrics.spill import Spill
 from collector.records import Rollout
@@ -31,8 +31,7 @@ class Tally:
         self._records: Spill[int] = Spill()
         self._lengths: Spill[tuple[int, Kind]] = Spill()
 
-    def add(self, rollout: Rollout, identity: int = 0, source: int = 0) -> None:
-        """Count a rollout. Across files, `identity` parts prompts of one index; `source` numbers the file."""
+    def add(self, rollout: Rollout, origin: Origin = ONE_RUN) -> None:
         verdict, reply, prompt = rollout.verdict, rollout.reply, rollout.prompt
         key = rollout.task, prompt.level
         cell, counts = self._numbered.get(key) or self._new_cell(*key)
@@ -62,12 +61,10 @@ class Tally:
         answer = reply.content if verdict.answer is None else str(verdict.answer)
         vote = 0 if truncated else hash(answer.strip())  # An empty answer's hash is 0 too: no vote.
         block, place = divmod(prompt.index, BLOCK)
-        self._records.add(
-            block,
-            RECORD.pack(
-                place, identity, source, cell, counted, judged, passed, truncated, reward or 0, tokens, vote
-            ),
+        record = RECORD.pack(
+            place, *origin, cell, counted, judged, passed, truncated, reward or 0, tokens, vote
         )
+        self._records.add(block, record)
 
     def _new_cell(self, task: str, level: int | None) -> tuple[int, Counts]:
         cell = Cell(str(task or "unnamed"), level)

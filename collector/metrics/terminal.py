@@ -30,7 +30,11 @@ def summary(report: Json) -> str:
             f"{report['tokens']['output']:,} generated; "
             f"median reply {lengths['p50']:,}, longest {lengths['max']:,}"
         )
-    return "\n".join([*(f"{name:<11}{text}" for name, text in lines.items()), *notes(report)])
+    return "\n".join([labelled(lines), *notes(report)])
+
+
+def labelled(lines: dict[str, str]) -> str:
+    return "\n".join(f"{name:<11}{text}" for name, text in lines.items())
 
 
 def notes(report: Json) -> list[str]:
@@ -43,6 +47,11 @@ def notes(report: Json) -> list[str]:
         )
     if overall["null_rewards"]:
         found.append(f"Left out of pass rates and means: {amount(overall['null_rewards'], 'null reward')}.")
+    if overall["repeats"]["max"] > overall["repeats"]["min"] and not overall["null_rewards"]:
+        found.append(
+            "Prompts have unequal repeats. Rates are biased if the run is unfinished, "
+            "or used --until and its manifest is not beside it."
+        )
     return found
 
 
@@ -52,11 +61,11 @@ def tables(report: Json) -> str:
         return summary(report)
     groups = _groups(report)
     parts = [summary(report), _scores(groups), _repeats(groups), _spending(report), _caps(report)]
+    parts += [_comparison(report["against"])] if "against" in report else []
     return "\n\n".join(filter(None, parts))
 
 
-def comparison(against: Json, name: str) -> str:
-    """The table of `--against`."""
+def _comparison(against: Json) -> str:
     rows = [
         [
             label,
@@ -71,9 +80,9 @@ def comparison(against: Json, name: str) -> str:
         ]
         for label, pair in [("overall", against["overall"]), *_indented(against["by_task"])]
     ]
-    heads = ["", "prompts", "this", "other", "points", "95% interval", "reward", "tokens", "this run is"]
+    heads = ["", "prompts", "this", "other", "points", "95% interval", "reward", "tokens", "verdict"]
     return (
-        f"Against {printable(name)}, on the prompts that both have judged "
+        f"Against {printable(against['file'])}, on the prompts that both have judged "
         f"({against['only_this']:,} more here, {against['only_other']:,} more there)\n{_table(heads, rows)}"
     )
 
