@@ -39,6 +39,8 @@ def _words(path: Path) -> list[str]:
 
 
 def serve(path: Path, name: str, port: int, max_tokens: int) -> None:
+    # Threads that spin while they wait are several times slower once anything else wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         import xllamacpp
     except ImportError as error:
