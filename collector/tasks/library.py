@@ -107,7 +107,8 @@ def config_from_json(task: str, config: Json | None) -> Any:
 def _revive(kind: Any, value: Any) -> Any:
     """`value` as the annotated type `kind`, where that is a type that JSON lacks."""
     if isinstance(value, dict) and isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        kinds = {field.name: field.type for field in dataclasses.fields(kind)}
+        fields = dataclasses.fields(kind)
+        kinds = {field.name: tuple if isinstance(field.default, tuple) else field.type for field in fields}
         return kind(**{name: _revive(kinds.get(name), item) for name, item in value.items()})
     if isinstance(value, list):
         items = [_revive(next(iter(get_args(kind)), None), item) for item in value]

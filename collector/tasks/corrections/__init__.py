@@ -32,6 +32,7 @@ CORRECTIONS: dict[str, Callable[[Any, str, Json], float]] = {
     "number_sorting": numbers.number_sorting,
     "polynomial_equations": algebra.polynomial_equations,
     "polynomial_multiplication": algebra.polynomial_multiplication,
+    "pool_matrix": numbers.pool_matrix,
     "power_function": state.with_fresh_decimals,
     "propositional_logic": logic.propositional_logic,
     "puzzle24": games.puzzle24,
@@ -44,6 +45,8 @@ CORRECTIONS: dict[str, Callable[[Any, str, Json], float]] = {
     "spiral_matrix": literals.spiral_matrix,
     "string_insertion": literals.string_insertion,
     "survo": games.survo,
+    "time_intervals": numbers.time_intervals,
+    "tsumego": games.tsumego,
     "word_ladder": state.word_ladder,
     "word_sorting": text.word_sorting,
 }

@@ -108,7 +108,7 @@ def _precise_functions() -> dict[str, Callable[..., Any]]:
 
 
 def own_antiderivative(entry: Json) -> str:
-    """About one stored answer in eight is an unevaluated `Integral(...)`, which only restates the question."""
+    """Some stored answers are an unevaluated `Integral(...)`, which only restates the question."""
     answer: str = entry["answer"]
     if "Integral" not in answer:
         return answer
@@ -147,10 +147,15 @@ def _symbolic(text: str, functions: dict[str, Callable[..., Any]]) -> Any:
 
 
 def polynomial_equations(dataset: Any, answer: str, entry: Json) -> float:
-    """Where there is no root, the library passes any text that holds no number. The question asks for `""`."""
-    if entry["answer"] == "":
+    """The library drops what it cannot read: an extra root such as `1/2`, or prose if there is no root."""
+    if entry["answer"] == "":  # The question asks for an empty string.
         return float(answer.strip() in ('""', "''"))
-    return float(dataset.score_answer(answer, entry))
+    score = float(dataset.score_answer(answer, entry))
+    if score < 1.0:
+        return score
+    listed = sum(1 for item in answer.split(",") if re.search(r"\d", item))
+    extra = listed - len(entry["answer"].split(","))
+    return max(0.0, 1.0 - extra * float(dataset.config.penalty_extra_factor))
 
 
 def own_roots(entry: Json) -> str:

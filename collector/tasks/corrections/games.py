@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections import Counter
 from fractions import Fraction
 from typing import Any
 
@@ -75,11 +76,24 @@ def own_turns(entry: Json) -> str:
 
 
 def rush_hour(dataset: Any, answer: str, entry: Json) -> float:
-    """The library takes a move one step at a time, however long, and hides a damaged board."""
-    module("games.rush_hour").Board(entry["metadata"]["board_config"])
+    """The library skips blocked moves, so one long random list solves some boards. It tries every step."""
+    board = module("games.rush_hour").Board(entry["metadata"]["board_config"])
     if re.search(r"[A-Z][-+]\d{3}", answer):
         raise ValueError("too long a move")
-    return float(dataset.score_answer(answer, entry))
+    score = float(dataset.score_answer(answer, entry))
+    if score < 1.0:
+        return score
+    cars = {chr(ord("A") + number): car for number, car in enumerate(board._pieces)}
+    for name, steps in re.findall(r"([A-Z])([-+]\d+)", answer):
+        if name not in cars:
+            return 0.01
+        goal = cars[name].position + int(steps) * cars[name].stride
+        board.move(name, int(steps))
+        if board.solved:  # The red car may drive on through the exit.
+            return 1.0
+        if cars[name].position != goal:
+            return 0.01
+    return score
 
 
 def survo(dataset: Any, answer: str, entry: Json) -> float:
@@ -98,3 +112,27 @@ def survo(dataset: Any, answer: str, entry: Json) -> float:
 
 def own_colouring(entry: Json) -> str:
     return json.dumps(entry["metadata"]["possible_answer"])
+
+
+def tsumego(dataset: Any, answer: str, entry: Json) -> float:
+    """Only the planted move passes, though the stones scattered around it may allow as large a capture."""
+    score = float(dataset.score_answer(answer, entry))
+    move = re.fullmatch(r"([A-Z])(\d\d?)", answer.strip().upper())
+    if score == 1.0 or move is None:
+        return score
+    board = entry["metadata"]["board"]
+    captures = _captures(dataset, board)
+    taken = captures[len(board) - int(move[2]), ord(move[1]) - ord("A")]
+    return 1.0 if taken and taken == max(captures.values()) else score
+
+
+def _captures(dataset: Any, board: list[list[str]]) -> Counter[tuple[int, int]]:
+    """For each point, the number of white stones whose group has it as its last liberty."""
+    captures: Counter[tuple[int, int]] = Counter()
+    for row, line in enumerate(board):
+        for column in (column for column, stone in enumerate(line) if stone == "O"):
+            group = dataset._get_group(board, row, column)
+            liberties = {point for stone in group for point in dataset._get_liberties(board, *stone)}
+            if len(liberties) == 1:
+                captures.update(liberties)
+    return captures

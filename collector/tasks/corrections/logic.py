@@ -1,4 +1,4 @@
-"""propositional_logic asks for any conclusion that follows, so answers that say nothing always earn a reward."""
+"""propositional_logic takes any conclusion that follows, so answers that say nothing are always rewarded."""
 
 from collections.abc import Hashable
 from itertools import combinations
@@ -65,7 +65,7 @@ def _conjuncts(shape: Hashable) -> frozenset[Hashable]:
 
 
 def _shape(statement: Any) -> Hashable:
-    """The statement without its brackets, double negations, repeats, and the order of ∧, ∨ and ↔."""
+    """The statement without its brackets, double negations, repeats, and any order that means nothing."""
     operator, left, right = statement.operator, statement.left, statement.right
     if operator is None:
         return str(left)
@@ -76,11 +76,11 @@ def _shape(statement: Any) -> Hashable:
     if operator == "↔":
         return "↔", frozenset([_shape(left), _shape(right)])
     parts = frozenset(map(_shape, _joined(statement, operator)))
-    return next(iter(parts)) if len(parts) == 1 else (str(operator), parts)
+    return next(iter(parts)) if len(parts) == 1 else (operator.value, parts)
 
 
 def own_conclusion(entry: Json) -> str:
-    """The library's example, unless it is wrong or only repeats a premise: then the first that is right."""
+    """The library's example, or else the first that passes. None does if every premise is a tautology."""
     metadata, dataset = entry["metadata"], load("propositional_logic", None)
     literals = [sign + name for name in metadata["variables"] for sign in ("", "¬")]
     candidates = [

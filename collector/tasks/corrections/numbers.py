@@ -84,3 +84,20 @@ def _listed_numbers(text: str) -> list[float]:
     if not isinstance(items, list):
         raise ValueError("not a list")
     return [float(item) for item in items]
+
+
+def pool_matrix(dataset: Any, answer: str, entry: Json) -> float:
+    """The question asks for two decimals, and the library lets each cell be off by 1%: 6.31 for 6.25."""
+    score = float(dataset.score_answer(answer, entry))
+    if score < 1.0:
+        return score
+    cells = re.sub("#.*", "", answer).split()  # numpy, which has read it, skips comments.
+    pairs = zip(cells, entry["answer"].split(), strict=True)
+    return 1.0 if all(abs(float(given) - float(expected)) < 0.0101 for given, expected in pairs) else 0.1
+
+
+def time_intervals(dataset: Any, answer: str, entry: Json) -> float:
+    """The library loses the sign of `-00:04`, and reads `.5` seconds as 5 milliseconds."""
+    answer = re.sub(r"(:\d+\.)(\d\d?)\b", lambda found: found[1] + found[2].ljust(3, "0"), answer)
+    score = float(dataset.score_answer(answer, entry))
+    return 0.0 if score == 1.0 and "-" in answer[:2] and "-" not in entry["answer"] else score

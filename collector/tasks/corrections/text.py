@@ -1,4 +1,4 @@
-"""Scorers whose partial credit can reach 1 for a wrong answer, most often the right one with more after it."""
+"""Scorers whose partial credit can reach 1 for a wrong answer, often the right one with more after it."""
 
 import json
 from typing import Any
