@@ -49,10 +49,13 @@ class _BuiltIn:
         from collector.tasks import library, verify
 
         self._library, self._verify = library, verify
+        self._loaded: set[str] = set()
 
     def score(self, answer: str, entry: Json) -> float:
-        with loading():
-            self._library.load(entry["metadata"]["source_dataset"], entry.get("task_config"))
+        if (task := entry["metadata"]["source_dataset"]) not in self._loaded:
+            with loading():
+                self._library.load(task, entry.get("task_config"))
+            self._loaded.add(task)
         return self._verify.verify(answer, entry)
 
     def own_answer(self, entry: Json) -> str | None:

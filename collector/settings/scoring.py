@@ -60,4 +60,15 @@ class ScoringSettings(BaseSettings):
         return self.scorer == BUILT_IN
 
 
+class ServeSettings(ScoringSettings):
+    """The scorer as an HTTP server."""
+
+    host: str = Field("127.0.0.1", min_length=1)
+    """The address to listen on. The server asks for no key, so open it only to a network that you trust."""
+    port: int = Field(8100, ge=0, le=65_535)
+    """The port; 0 takes a free one."""
+    max_body_mb: int = Field(32, ge=1)
+    """The largest request, in megabytes."""
+
+
 SHAPE_REWARDS = ScoringSettings.SHAPE_REWARDS
