@@ -48,6 +48,8 @@ def tally_files(
             if verdict.reward is not None and not math.isfinite(verdict.reward):
                 verdict.outcome, verdict.score, verdict.reward = "score_error", None, None
             try:
+                if not isinstance(verdict.outcome, str):
+                    raise TypeError
                 identity = _same_job(rollout) if copies else 0
                 if copies and copies.repeats(rollout, identity):
                     continue

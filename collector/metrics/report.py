@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from collector.jsonio import Json
-from collector.metrics.counts import KINDS, Cell, group
+from collector.metrics.counts import KINDS, Cell, Counts, group
 from collector.metrics.estimates import Shapes, pass_at_k, pass_interval, percentiles, ratio
 from collector.metrics.profile import Profile
 
 if TYPE_CHECKING:
     from collector.metrics.tally import Tally
 
-SMALLER_CAPS = 6
 BINS_PER_DOUBLING = 4
 
 
@@ -65,7 +64,7 @@ def build_report(tally: "Tally") -> Json:
             **{kind: totals.tokens[kind] for kind in KINDS},
             "equal_rewards": sum(part.equal_reward_tokens for part in prompts.values()),
         },
-        "smaller_max_tokens": _smaller_caps(lengths),
+        "smaller_max_tokens": _smaller_caps(lengths, totals),
         "lengths": _histogram(lengths),
     }
 
@@ -97,22 +96,24 @@ def _figures(tally: "Tally", cells: list[Cell], parts: list[_Prompts]) -> Json:
     }
 
 
-def _smaller_caps(lengths: dict[str, Counter[int]]) -> list[Json]:
-    """For powers of two under the longest reply: the pass rate kept, and the share of tokens spent."""
-    judged = [lengths[kind] for kind in KINDS if kind != "unjudged"]
-    longest = max((max(part) for part in judged if part), default=1)
+def _smaller_caps(lengths: dict[str, Counter[int]], totals: Counts) -> list[Json]:
+    """For powers of two across the replies' lengths: the pass rate kept, and the share of tokens spent."""
+    every = sum(lengths.values(), Counter[int]())
+    shortest, longest = min(every, default=1), max(every, default=1)
 
     def spent(cap: int) -> int:
-        return sum(min(length, cap) * count for part in judged for length, count in part.items())
+        return sum(min(length, cap) * count for length, count in every.items())
 
-    rollouts, whole = sum(part.total() for part in judged), spent(longest)
+    def lost(cap: int) -> int:
+        return sum(count for length, count in lengths["passed"].items() if length > cap)
+
     return [
         {
             "max_tokens": cap,
-            "pass_rate": ratio(sum(n for length, n in lengths["passed"].items() if length <= cap), rollouts),
-            "tokens_share": ratio(spent(cap), whole),
+            "pass_rate": ratio(totals.passes - lost(cap), totals.judged),
+            "tokens_share": ratio(spent(cap), spent(longest)),
         }
-        for cap in [1 << power for power in range((longest - 1).bit_length())][-SMALLER_CAPS:]
+        for cap in (1 << power for power in range(shortest.bit_length() - 1, (longest - 1).bit_length()))
     ]
 
 

@@ -56,7 +56,7 @@ class Tally:
                 counts.passes += passed
                 counts.reward += reward
             if tokens:  # Zero means that the file does not say.
-                self._lengths.add((cell, kind if judged else "unjudged"), _LENGTH.pack(tokens))
+                self._lengths.add((cell, kind), _LENGTH.pack(tokens))
 
         answer = reply.content if verdict.answer is None else str(verdict.answer)
         vote = 0 if truncated else hash(answer.strip())  # An empty answer's hash is 0 too: no vote.

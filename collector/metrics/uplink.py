@@ -45,7 +45,7 @@ class Uplink:
         finally:
             if self._thread.is_alive() and self._process:
                 self._process.kill()
-                log.warning("wandb did not finish in time. `wandb sync` uploads what it has saved.")
+                log.warning("warning: wandb did not finish in time. `wandb sync` uploads what it has saved.")
 
     def _run(self) -> None:
         try:
@@ -58,7 +58,7 @@ class Uplink:
                 start_new_session=True,  # Ctrl-C is ours to handle; we then close the run in order.
             )
         except OSError as error:
-            log.warning("wandb could not be started (%s). The run goes on without it.", error)
+            log.warning("warning: wandb could not be started (%s). The run goes on without it.", error)
             return
         assert process.stdout
         threading.Thread(target=self._feed, args=(process,), name="wandb-feed", daemon=True).start()
@@ -66,7 +66,8 @@ class Uplink:
             for line in process.stdout:
                 text = printable(line.decode(errors="replace").rstrip())
                 log.log(logging.WARNING if text.startswith("warning") else logging.INFO, "%s", text)
-        process.wait()
+        if process.wait() > 0:
+            log.warning("warning: wandb stopped, and the run goes on without it.")
 
     def _feed(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdin

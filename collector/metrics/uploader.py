@@ -47,6 +47,7 @@ def start(described: dict[str, Any]) -> Any:
         run = wandb.init(**described, resume="allow", settings=settings)
     except wandb.Error as error:
         say(f"warning: wandb is logged out or cannot be reached, so metrics stay on disk: {error}"[:300])
+        wandb.teardown()  # The attempt that timed out still holds the run's id.
         run = wandb.init(**described, mode="offline", settings=settings)
     if run.offline:
         say(f"wandb: offline. To upload: wandb sync {os.path.dirname(run.dir)}")
