@@ -32,7 +32,7 @@ def hub_errors(action: str) -> Iterator[None]:
     except Exception as error:
         # The client's HTTP library differs between releases, so faults are known by where they come from.
         origin = type(error).__module__
-        if not (isinstance(error, OSError) or origin.startswith(("huggingface_hub", "httpx", "httpcore"))):
+        if not (isinstance(error, OSError | ValueError) or origin.startswith(("huggingface_hub", "http"))):
             raise
         raise EndpointError(f"Cannot {action}: {_cause(error)}") from error
 
@@ -50,4 +50,5 @@ def _cause(error: Exception) -> str:
         return "the dataset has no such file or revision. Check its list of files."
     if status in (401, 403, 404):
         return f"no such dataset, or no access (HTTP {status}). Check the name, and {log_in}."
-    return f"{str(error).strip().partition(chr(10))[0].rstrip('.')}. Check the network, then try again."
+    said = " ".join(str(error).split())[:500].rstrip(".")
+    return f"{said}. Check that and the network, then try again."
