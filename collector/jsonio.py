@@ -13,9 +13,9 @@ _SHAPES = bytes(48 if chr(byte) in "0123456789" else byte if chr(byte) == "." el
 _LONG_INTEGER = b" " + b"0" * 19
 
 
-def loads(data: bytes) -> Any:
-    """Parse JSON exactly. Raises ValueError, or RecursionError past about 1,000 levels."""
-    if _LONG_INTEGER in data.translate(_SHAPES):
+def loads(data: bytes, *, exact: bool = True) -> Any:
+    """Raises ValueError, or RecursionError past about 1,000 levels. `exact` keeps huge integers whole."""
+    if exact and _LONG_INTEGER in data.translate(_SHAPES):
         return json.loads(data.decode())
     try:
         return orjson.loads(data)

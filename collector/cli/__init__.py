@@ -50,6 +50,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Unwinding, unlike the default action, removes half-written files and stops workers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts without it.
     try:
         status = build_app()(exit_on_error=False, print_error=False)
         sys.stdout.flush()

@@ -54,7 +54,7 @@ class Parser:
 class PromptFile:
     """A job's input within --limit, known in a few bytes a row. Run `check` to its end first.
 
-    A row's place counts from 0 over all rows, skipped ones too. Its index is its place, unless it has its own.
+    A row's place counts from 0, skipped rows included. That is its index, unless it has its own.
     """
 
     def __init__(self, path: Path, parser: Parser, *, keep_fingerprints: bool) -> None:
@@ -148,7 +148,7 @@ class PromptFile:
         return (index for index in found if index is not None)
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
-        """The index and the line of each of this shard's prompts, provided that it is still the one checked."""
+        """The index and the line of each of this shard's prompts, if it is still the one checked."""
         self._fingerprints = None
         shard, shards = self.parser.settings.shard_parts
         lines = read_lines(self.path)

@@ -113,10 +113,10 @@ def for_repeat(prompt: Prompt, repeat: int) -> Prompt:
     return Prompt(prompt.index, {**prompt.row, PARAMS: {**params, "metadata": metadata}}, prompt.entry)
 
 
-def chat_request(prompt: Prompt, settings: Settings) -> Json:
+def chat_request(prompt: Prompt, settings: Settings, model: str) -> Json:
     """The body of the chat request for a prompt that is `as_sent`."""
     params = prompt.row[PARAMS]
-    body = {"model": settings.model, "messages": prompt.messages, **_extra_fields(params)}
+    body = {"model": model, "messages": prompt.messages, **_extra_fields(params)}
     for key, name in _CHAT_NAMES.items():
         if params.get(key) is not None:
             body[name] = params[key]
@@ -128,6 +128,6 @@ def chat_request(prompt: Prompt, settings: Settings) -> Json:
 
 
 def fingerprint(prompt: Prompt, repeat: int = 0) -> int:
-    """Equal for an input row `as_sent` and each saved rollout of it, however the row was spaced or ordered."""
+    """Equal for an input row `as_sent` and each saved rollout of it, however its JSON is laid out."""
     row = for_repeat(prompt, -repeat).row
     return zlib.crc32(dumps({**row, "agent_ref": None}, sort_keys=True))

@@ -1,6 +1,7 @@
 """The files beside a rollout file, and the manifest that says how it was made."""
 
 import json
+import re
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
@@ -13,11 +14,20 @@ from collector.files import whole_file
 from collector.jsonio import Json
 
 FORMAT_VERSION = 1
+SIDE_FILES = ("failures.jsonl", "manifest.json", "metrics.json", "server.log")
+_SIDE_FILE = re.compile(rf"(.*_)({'|'.join(SIDE_FILES)}|prompts_[0-9a-f]{{8}}.jsonl)$")
 
 
 def beside(output: Path, name: str) -> Path:
     """`beside("run.jsonl", "manifest.json")` is run_manifest.json."""
     return output.with_name(f"{output.name.removesuffix('.gz').removesuffix('.jsonl')}_{name}")
+
+
+def without_side_files(paths: Iterable[Path]) -> list[Path]:
+    """A shell pattern for rollout files also matches the files that we keep beside them."""
+    given = list(paths)
+    owners = {str(beside(path, "")) for path in given}
+    return [path for path in given if not (match := _SIDE_FILE.search(str(path))) or match[1] not in owners]
 
 
 def installed_versions() -> dict[str, str]:
@@ -32,6 +42,8 @@ class Manifest(BaseModel):
     settings: Json  # `Settings.public()` of the latest run, with the model's name filled in.
     template: Json | None = None  # The text of --prompt-config.
     prompts: int | None = None  # Input rows within --limit, over all shards.
+    prompts_digest: int | None = None  # A checksum of them.
+    numbered_by_place: bool = False  # Whether their indices are 0 to prompts - 1.
     planned: int | None = None  # Rollouts in the finished file; with --until, the most.
     wandb_run_id: str | None = None
 
