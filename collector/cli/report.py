@@ -38,9 +38,9 @@ def report(
     _refuse_to_replace(html, b"<!doctype html", "--html")
     _refuse_to_replace(per_prompt, b'{"file":', "--per-prompt")
 
-    sample = Sample(PAGE_ROLLOUTS) if html else None
+    sample = Sample(PAGE_ROLLOUTS, by_task=True)
     rule = content_rule([*paths, against]) if against else None
-    tally = tally_files(paths, sample=sample, content=rule)
+    tally = tally_files(paths, watch=sample.add if html else None, content=rule)
     figures = tally.report()
     if against:
         figures["against"] = {"file": against.name, **compare(tally, tally_files([against], content=rule))}
@@ -50,7 +50,7 @@ def report(
             for profile in tally.profiles():
                 file.write(dumps({"file": str(paths[profile.source]), **profile.to_row()}) + b"\n")
         log.info("Wrote %s", per_prompt)
-    if html and sample:
+    if html:
         title = paths[0].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
         with whole_file(html, overwrite=True) as file:
             file.write(render_page(figures, sample.rows(), title))

@@ -12,7 +12,7 @@ from pathlib import PurePath
 
 from collector.errors import Exit
 from collector.jsonio import Json, dumps
-from collector.metrics.counts import group, kind_of
+from collector.metrics.counts import group
 from collector.metrics.sample import Sample
 from collector.metrics.tally import Tally
 from collector.metrics.uplink import Uplink
@@ -53,7 +53,7 @@ def group_name(settings: Settings) -> str | None:
 class Dashboard:
     def __init__(self, settings: Settings, tally: Tally, run_id: str | None) -> None:
         self._settings, self._tally = settings, tally
-        self._sample = Sample(TABLE_ROWS)
+        self._sample = Sample(TABLE_ROWS, by_task=False)
         self._recent: deque[tuple[int, float]] = deque(maxlen=HISTOGRAM_ROLLOUTS)
         self._logged, self._logged_at = tally.totals(), time.monotonic()
         self._table_wait = FIRST_TABLE_SECONDS
@@ -74,7 +74,7 @@ class Dashboard:
         return time.monotonic() - self._logged_at >= LOG_SECONDS
 
     def add(self, rollout: Rollout) -> None:
-        self._sample.add(kind_of(rollout), rollout)
+        self._sample.add(rollout)
         self._recent.append((rollout.reply.output_tokens, rollout.latency_s or 0.0))
 
     def log(self, activity: Json) -> None:

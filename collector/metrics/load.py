@@ -7,14 +7,13 @@ any other prompt with that index stays apart. A rollout that stands in two files
 
 import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from collector.errors import InputError
-from collector.metrics.counts import kind_of
 from collector.metrics.profile import Origin
-from collector.metrics.sample import Sample
 from collector.metrics.tally import Tally
 from collector.metrics.text import amount, printable
 from collector.records import Rollout
@@ -23,19 +22,26 @@ from collector.store.reader import Seen, scan
 
 log = logging.getLogger(__name__)
 Identify = Callable[[Rollout], int]
+_SIDECAR = re.compile(
+    r"_((failures|materialized_inputs|prompts_[0-9a-f]{8})\.jsonl|(manifest|metrics)\.json|server\.log)$"
+)
 
 
 def without_sidecars(paths: Sequence[Path]) -> list[Path]:
     """`results/*.jsonl` also names failures files, and `results/run*` all that lies beside a run."""
-    names = ("failures.jsonl", "manifest.json", "metrics.json", "materialized_inputs.jsonl")
-    sidecars = {beside(path, name) for path in paths if path.name for name in names}
-    return [path for path in paths if path not in sidecars]
+    runs = {beside(path, "") for path in paths if path.name}
+    return [
+        p for p in paths if not (_SIDECAR.search(p.name) and p.with_name(_SIDECAR.sub("_", p.name)) in runs)
+    ]
 
 
 def tally_files(
-    paths: Sequence[Path], *, sample: Sample | None = None, content: Identify | None = None
+    paths: Sequence[Path],
+    *,
+    watch: Callable[[Rollout], object] | None = None,
+    content: Identify | None = None,
 ) -> Tally:
-    """`content` is the rule by which prompts will be matched with those of another run."""
+    """`watch` sees each rollout that is counted. `content` is the rule that matches prompts across runs."""
     tally, models = Tally(), set()
     copies = _Copies() if len(paths) > 1 else None
     for source, path in enumerate(paths):
@@ -55,8 +61,8 @@ def tally_files(
                     continue
                 tally.add(rollout, Origin(identity, content(rollout) if content else 0, source))
                 models.add(rollout.reply.model)
-                if sample:
-                    sample.add((rollout.task, kind_of(rollout)), rollout)
+                if watch:
+                    watch(rollout)
             except (AttributeError, KeyError, TypeError):
                 raise InputError(
                     f"{path}, line {number}: its messages, task, outcome or usage have the wrong form. "

@@ -1,7 +1,7 @@
 """A bounded sample of rollouts to read, for the page and for wandb's table.
 
-Every group (such as a task's failures) gets an even share, so that rare outcomes are there to be
-read; within a group the choice is uniform. Long texts are clipped, so the size in bytes is bounded too.
+Every group (a kind of rollout, in one task or in all) gets an even share, so that rare outcomes
+are there to be read; within a group the choice is uniform. Long texts are clipped, which bounds the bytes.
 """
 
 import heapq
@@ -18,14 +18,14 @@ REASONING_CHARACTERS = 12_000
 
 
 class Sample:
-    def __init__(self, size: int) -> None:
-        self._room = size
+    def __init__(self, size: int, *, by_task: bool) -> None:
+        self._room, self._by_task = size, by_task
         self._draw = random.Random(0).random
         self._kept: dict[Hashable, list[tuple[float, Json]]] = {}  # Heaps: the highest draws stay.
         self._bars: dict[Hashable, float] = {}  # The highest draw that each group has dropped.
 
-    def add(self, group: Hashable, rollout: Rollout) -> None:
-        draw = self._draw()
+    def add(self, rollout: Rollout) -> None:
+        group, draw = (self._by_task and rollout.task, kind_of(rollout)), self._draw()
         if draw <= self._bars.get(group, -1.0):
             return
         heapq.heappush(self._kept.setdefault(group, []), (draw, _excerpt(rollout)))

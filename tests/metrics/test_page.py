@@ -22,9 +22,9 @@ def page_of(rollouts):
 
 
 def test_the_sample_is_bounded_keeps_rare_outcomes_and_draws_from_the_whole_run():
-    sample = Sample(100)
+    sample = Sample(100, by_task=True)
     for index in range(5000):
-        sample.add("rare" if index == 4000 else index % 2, rollout(index, reasoning="x" * 50_000))
+        sample.add(rollout(index, 0, None if index == 4000 else index % 2, reasoning="x" * 50_000))
     rows = sample.rows()
     assert len(rows) == 100 and 4000 in [row["index"] for row in rows]
     assert all(10 < count < 30 for count in Counter(row["index"] // 1000 for row in rows).values())
