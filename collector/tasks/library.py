@@ -33,23 +33,30 @@ _MODULES = {
 _private: dict[str, ModuleType] = {}
 
 
+@cache
 def module(name: str) -> Any:
-    """A module of the library, such as "games.sokoban", without its siblings."""
-    full = f"{_ROOT}.{name}"
-    if _ROOT in sys.modules:
-        return importlib.import_module(full)
-    if full not in _private:
-        sys.modules.update(_private or _hollow_packages())
-        try:
-            # The library's import cycle resolves only when it is entered here.
-            importlib.import_module(f"{_ROOT}.coaching")
-            importlib.import_module(full)
-        finally:
-            for loaded in [key for key in sys.modules if key.partition(".")[0] == _ROOT]:
-                _private[loaded] = sys.modules.pop(loaded)
-    return _private[full]
+    """A module of the library, such as "games.sokoban", without its siblings.
+
+    All come from one copy, the ordinary one if that was there first: their classes must know each other.
+    """
+    if _ROOT in sys.modules and not _private:
+        return importlib.import_module(f"{_ROOT}.{name}")
+    ordinary = _take_modules()
+    sys.modules.update(_private or _hollow_packages())
+    try:
+        # The library's import cycle resolves only when it is entered here.
+        importlib.import_module(f"{_ROOT}.coaching")
+        return importlib.import_module(f"{_ROOT}.{name}")
+    finally:
+        _private.update(_take_modules())
+        sys.modules.update(ordinary)
 
 
+def _take_modules() -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == _ROOT}
+
+
+@cache
 def folder() -> Path:
     """Where the library is installed."""
     spec = importlib.util.find_spec(_ROOT)

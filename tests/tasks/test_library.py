@@ -21,8 +21,10 @@ entry = {"answer": "6", "metadata": {"source_dataset": "gcd"}}
 print(verify("6", entry), [name for name in ("matplotlib", "reasoning_gym", "sympy") if name in sys.modules])
 from reasoning_gym.factory import DATASETS
 import reasoning_gym
+logic = reasoning_gym.create_dataset("propositional_logic", seed=42)[0]
 words = reasoning_gym.create_dataset("spell_backward", seed=1)[0]
-print(len(DATASETS), verify(words["answer"], words), verify("6", entry))
+print(len(DATASETS), verify("P ∨ Q", logic), verify(words["answer"], words))
+assert sys.modules["reasoning_gym"] is reasoning_gym
 """
 
 
@@ -34,7 +36,7 @@ def load_then_import(*tasks):
 
 
 def test_scoring_imports_little_and_leaves_the_ordinary_import_whole():
-    assert load_then_import("chain_sum", "spell_backward", "sudoku") == ["1.0 []", "106 1.0 1.0"]
+    assert load_then_import("chain_sum", "propositional_logic") == ["1.0 []", "106 1.0 1.0"]
 
 
 @pytest.mark.slow
