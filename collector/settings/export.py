@@ -20,7 +20,7 @@ _FORMATS_OF = {
 
 class ExportSettings(BaseSettings):
     format: Literal["sft", "dpo", "flat", "verl", "grpo", "prompts"]
-    """sft (passes), dpo (pairs), flat (a row a rollout), or prompts for RL: verl, grpo (TRL), prompts (ours)."""
+    """sft (passes), dpo (pairs), flat (every rollout); or prompts: verl, grpo (TRL), prompts (ours)."""
     output: UserPath
     """The file to write: .jsonl, .jsonl.gz or .parquet."""
     overwrite: bool = False

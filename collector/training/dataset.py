@@ -101,7 +101,7 @@ class ReasoningGymDataset(Dataset):  # type: ignore[misc]
 
     @staticmethod
     def collate(items: Sequence[Json]) -> Json:
-        """A DataLoader's `collate_fn`: tensors are stacked, and the rest, which differs by task, is listed."""
+        """A DataLoader's `collate_fn`: tensors are stacked, and the rest is listed."""
         keys = dict.fromkeys(key for item in items for key in item)
         columns = {key: [item.get(key) for item in items] for key in keys}
         return {
@@ -109,24 +109,31 @@ class ReasoningGymDataset(Dataset):  # type: ignore[misc]
             for key, column in columns.items()
         }
 
-    def score(self, batch: Mapping[str, Any], completions: Sequence[str], **settings: Any) -> list[Verdict]:
+    def score(
+        self,
+        batch: Mapping[str, Any],
+        completions: Sequence[str],
+        think_opened: bool | None = None,
+        **settings: Any,
+    ) -> list[Verdict]:
         """Judge a collated batch's completions, and move a `Curriculum` by the results.
 
         With several completions for each prompt, those of one prompt come together.
-        `settings` are the scoring settings of `collect`.
+        `think_opened` overrides the chat template, and `settings` are the scoring settings of `collect`.
         """
         size = len(batch["question"])
         if len(completions) % size:
             raise InputError(f"{len(completions)} completions cannot be shared evenly among {size} prompts.")
-        thinking.require_visible_tags(self.tokenizer)
+        if think_opened is None:
+            thinking.require_visible_tags(self.tokenizer)
         entries, replies = [], []
         for place, text in enumerate(completions):
             row = place * size // len(completions)
             entries.append({key: batch[key][row] for key in _ENTRY_KEYS if key in batch})
-            opened = thinking.CLOSE in text or thinking.opens_thought(
-                self.tokenizer, batch["raw_prompt"][row], None
-            )
-            reasoning, content = split_thinking(text, opened=opened)
+            opened = think_opened
+            if opened is None and thinking.CLOSE not in text:
+                opened = thinking.opens_thought(self.tokenizer, batch["raw_prompt"][row], None)
+            reasoning, content = split_thinking(text, opened=bool(opened))
             tokens = (
                 self.tokenizer.encode(text, add_special_tokens=False) if settings.get("length_reward") else ()
             )

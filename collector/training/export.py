@@ -173,7 +173,8 @@ class _Export:
         if not rows.entry_of(prompt):
             raise InputError(
                 f"{self.path}: prompt {prompt.index} has no question or answer to score with (NeMo Gym's "
-                f"rollouts keep none). Add them with: collector rescore {self.path} --input PROMPTS --output NEW"
+                "rollouts keep none). Add them with: "
+                f"collector rescore {self.path} --input PROMPTS --output NEW"
             )
         self.summary.keep_prompt(prompt, prompt_tokens, reply_tokens)
         if self.settings.format != "prompts":

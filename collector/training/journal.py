@@ -50,7 +50,8 @@ def append(path: str, events: Iterable[Json]) -> None:
         handle = os.open(path, os.O_WRONLY | os.O_APPEND)
     except OSError as error:
         raise OutputError(
-            f"Cannot write the curriculum's journal {path}: {error.strerror}. Keep its folder on a disk that all nodes share."
+            f"Cannot write the curriculum's journal {path}: {error.strerror}. "
+            "Keep its folder on a disk that all nodes share."
         ) from None
     with open(handle, "wb", buffering=0) as file:
         file.write(b"".join(dumps(event) + b"\n" for event in events))

@@ -157,8 +157,8 @@ def _refuse_doubt(text: str, opened: bool | None, verdict: Verdict) -> None:
     """With no reward at stake, both readings of an untagged completion agree."""
     if opened is None and verdict.reward and thinking.CLOSE not in text:
         raise SettingsError(
-            f"A completion has no {thinking.CLOSE}. It is an answer if the model does not think, and an unfinished "
-            f"thought if the chat template opens {thinking.OPEN} in the prompt. Give the reward function "
+            "A completion has no </think>. It is an answer if the model does not think, and an unfinished "
+            "thought if the chat template opens <think> in the prompt. Give the reward function "
             "tokenizer=MODEL (in verl, under reward_kwargs), or say which with think_opened=False or True."
         )
 

@@ -40,8 +40,8 @@ class Sieve:
         if most_judged < _FEWEST_FOR_A_RATE:
             more = "--min-repeats" if self._tally.unbiased_repeats else "--repeats"
             raise InputError(
-                f"{self._path} has too few repeats for a pass rate: at most {most_judged} for a prompt that is "
-                f"judged and unbiased, and a rate needs {_FEWEST_FOR_A_RATE}. Collect with {more} 8, or use --mixed."
+                f"{self._path} has too few repeats for a pass rate: no prompt has {_FEWEST_FOR_A_RATE} "
+                f"judged rollouts that statistics may use. Collect with {more} 8, or use --mixed."
             )
         if not self._manifest and len(sizes) > 1:
             log.warning(

@@ -3,8 +3,11 @@
 An entry depends only on its position and on the levels in force, so workers need no coordination.
 """
 
+import copy
 import os
 import threading
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +44,11 @@ class Stream:
         if isinstance(self.source, Curriculum):
             task = self.source.task_at(position)
             return fresh_entry(task, self.source.levels[task], self.source.seed, position)
-        dataset = self._library_dataset
-        entry: Json = dataset[position]
-        maker = getattr(dataset, "datasets", {}).get(entry["metadata"]["source_dataset"], dataset)
-        return entry | {"task_config": config_to_json(maker.config)}
+        if not hasattr(self._library_dataset, "datasets"):
+            return _Endless(self._library_dataset)[position]
+        composite = copy.copy(self._library_dataset)  # It picks a task and passes the position on.
+        composite.datasets = {task: _Endless(part) for task, part in composite.datasets.items()}
+        return dict(composite[position])
 
     def announce(self, *events: Json) -> None:
         journal.append(self.journal.path, events)
@@ -82,9 +86,29 @@ class Stream:
             self.source.load_state_dict(levels)
             return
         for task, current in self._levels().items():
-            if (saved := levels.get(task, current)) != current:
+            if task in levels and (saved := levels[task]) != current:
                 for name, level in saved["attributes"].items():
                     self.source.curricula[task].set_attr_level(name, level)
                 config = vars(config_from_json(task, saved["config"]))
                 changes = {name: config[name] for name in config.keys() - {"seed", "size"}}
                 self._library_dataset.update_dataset_config(task, changes)
+
+
+@dataclass
+class _Endless:
+    """One of the library's datasets, read past its size, which only a few of them refuse."""
+
+    dataset: Any
+
+    def __getitem__(self, position: int) -> Json:
+        try:
+            entry: Json = self.dataset[position]
+        except IndexError:
+            place = position % len(self.dataset)
+            entry = _reseeded(self.dataset, position - place)[place]
+        return entry | {"task_config": config_to_json(self.dataset.config)}
+
+
+@lru_cache(maxsize=8)
+def _reseeded(dataset: Any, offset: int) -> Any:
+    return type(dataset)(replace(dataset.config, seed=dataset.seed + offset))

@@ -38,9 +38,10 @@ def require_visible_tags(tokenizer: Any) -> None:
     """Refuse a model whose thinking cannot be told from its answer in the text that a trainer decodes."""
     if not has_visible_tags(tokenizer):
         raise SettingsError(
-            f"The thinking of {tokenizer.name_or_path or 'this model'} does not end in a {CLOSE} that survives "
-            "decoding, so an answer inside it would be rewarded. In TRL, give the tokenizer a response schema "
-            "(trl.add_response_schema). If thinking is switched off, pass think_opened=False to the reward function."
+            f"The thinking of {tokenizer.name_or_path or 'this model'} does not end in a {CLOSE} that "
+            "survives decoding, so an answer inside it would be rewarded. In TRL, give the tokenizer a "
+            "response schema (trl.add_response_schema). If thinking is switched off, give the reward "
+            "function think_opened=False."
         )
 
 

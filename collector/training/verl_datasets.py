@@ -12,9 +12,9 @@ from collector.errors import InputError, SettingsError
 from collector.jsonio import Json
 from collector.records import PARAMS, Prompt
 from collector.settings.curriculum import CurriculumSettings
+from collector.settings.dataset import DatasetSettings
 from collector.settings.sources import read_yaml
 from collector.tasks.curriculum import Curriculum
-from collector.settings.dataset import DatasetSettings
 from collector.tasks.plan import opening
 from collector.training import rows, thinking
 from collector.training.stream import Stream
@@ -48,7 +48,9 @@ class VerlDataset(Dataset):  # type: ignore[misc]
         path = Path(names[0]).expanduser().resolve()
         values = read_yaml(path)
         settings = CurriculumSettings.parse(values, {key: f"{path}, {key}" for key in [*values, "tasks"]})
-        self._opening = opening(DatasetSettings(all_tasks=True, system_prompt=settings.system_prompt))
+        self._opening = opening(
+            DatasetSettings.parse({"all_tasks": True, "system_prompt": settings.system_prompt})
+        )
         curriculum = Curriculum(**settings.model_dump(exclude={"size", "system_prompt"}, exclude_none=True))
         self._stream = Stream(curriculum, max_samples if max_samples > 0 else settings.size, path.parent)
 
@@ -114,9 +116,7 @@ class VerlSFTDataset(Dataset):  # type: ignore[misc]
         batches = self._table.with_format("arrow").iter(1024)
         longest = max(max(batch["labels"].combine_chunks().value_lengths().to_pylist()) for batch in batches)
         if longest > config["max_length"]:
-            raise SettingsError(
-                f"The longest row has {longest} tokens, and a cut one loses its answer. Raise data.max_length to that."
-            )
+            raise SettingsError(f"Raise data.max_length to {longest}: a row that is cut loses its answer.")
 
     def __len__(self) -> int:
         return len(self._table)
