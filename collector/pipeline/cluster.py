@@ -62,7 +62,7 @@ def _connected(settings: Settings) -> Iterator[Any]:
         ray.init(settings.ray, logging_level=logging.ERROR, log_to_driver=False, **options)
     except (OSError, RuntimeError, ValueError) as error:
         raise SettingsError(
-            f"--ray: cannot join {settings.ray} ({error}). Give the HOST:PORT that `ray start --head` printed."
+            f"--ray: cannot join {settings.ray} ({error}). Give the head node's HOST:PORT."
         ) from None
     try:
         yield ray
@@ -146,7 +146,8 @@ class _RayStages:
         if self._error or not self._links:
             await self.ready_link()
         link, ticket = min(self._links, key=lambda each: len(each.waiting)), next(self._tickets)
-        link.waiting[ticket] = future = self._loop.create_future()
+        future: asyncio.Future[Row] = self._loop.create_future()
+        link.waiting[ticket] = future
         link.order(ticket, order)
         try:
             return await future

@@ -61,7 +61,7 @@ class Engine:
     async def run(self) -> None:
         """Collect until the plan is done. Cancelling stops the run within a few seconds."""
         watcher = asyncio.create_task(self._fleet.watch())
-        watcher.add_done_callback(lambda task: task.cancelled() or self._stop(task.exception()))
+        watcher.add_done_callback(lambda task: None if task.cancelled() else self._stop(task.exception()))
         try:
             self._fill()
             await self._ended.wait()

@@ -154,17 +154,20 @@ class _Job:
         return settings.max_tokens or context
 
     async def _drive(self, engine: Engine, fleet: Fleet) -> None:
-        def tick() -> None:
-            nonlocal timer
+        def show() -> None:
             activity = self._activity
             activity.remaining = self._prepared.owed - engine.settled
             activity.in_flight, activity.server_queue = fleet.in_flight, fleet.server_queue
             activity.retries, activity.failures = fleet.retries, self._failures.count
-            timer = asyncio.get_running_loop().call_later(TICK_S, tick)
             assert self._view
             self._view.tick()
 
-        timer = asyncio.get_running_loop().call_later(0, tick)
+        async def keep_showing() -> None:
+            while True:
+                show()
+                await asyncio.sleep(TICK_S)
+
+        ticker = asyncio.create_task(keep_showing())
         try:
             await engine.run()
         except Unfit as error:
@@ -172,9 +175,8 @@ class _Job:
             kind = RunStopped if engine.settled else EndpointError
             raise kind(f"The server cannot serve this job: {error}{advice}") from None
         finally:
-            timer.cancel()
-            tick()
-            timer.cancel()
+            ticker.cancel()
+            show()
 
     def _save(self, rollout: Rollout, line: bytes) -> None:
         self._output.append(line)

@@ -36,7 +36,9 @@ def refuse_input_as_output(settings: Settings) -> None:
 
 async def prepare(settings: Settings, output: RolloutFile) -> Prepared:
     parser = Parser.of(settings)
-    manifest = Manifest(settings=settings.public(), template=parser.template and parser.template.texts)
+    manifest = Manifest(
+        settings=settings.public(), template=parser.template.texts if parser.template else None
+    )
     earlier = output.earlier_run(overwrite=settings.overwrite)
     if earlier and next(output.saved(), None) is None:
         earlier = None

@@ -113,14 +113,14 @@ def read_yaml(path: Path) -> Json:
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads numbers and words as people mean them: 010 is ten, and 12:30, `no` and dates stay text."""
+    """Reads values as people mean them: 1e-3 is a number, 010 is not octal, and 12:30 and dates stay text."""
 
     yaml_implicit_resolvers = {}  # noqa: RUF012 (the library's own class attribute)
 
 
 for _tag, _pattern in {
     "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
+    "bool": r"(?i:true|false|yes|no|on|off)",
     "int": r"[-+]?(0|[1-9][0-9_]*)",
     "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE][-+]))([eE][-+]?[0-9]+)?",
     "merge": r"<<",
@@ -147,8 +147,9 @@ def _load(path: Path) -> tuple[Json, dict[str, int]]:
         raise SettingsError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if "scanning a" in (error.context or "") else error.problem_mark
+        cause = re.sub(r"(?<=alias) .*|(?<=tag) .*", "", error.problem or "")
         raise SettingsError(
-            f"{path}, line {mark.line + 1 if mark else 1}: not valid YAML ({error.problem}). Indent with"
+            f"{path}, line {mark.line + 1 if mark else 1}: not valid YAML ({cause}). Indent with"
             " spaces, put a space after each colon, and quote a value that holds { or :."
         ) from None
     except yaml.YAMLError:

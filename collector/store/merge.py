@@ -75,8 +75,8 @@ def _join(paths: list[Path], manifests: list[Manifest]) -> Manifest:
             raise InputError(
                 f"{path} and {other_path} differ in {', '.join(changes)}. Merge only the shards of one job."
             )
-    settings = {"repeats": 1} | first.settings | {"shard": None}
-    planned = first.prompts and first.prompts * settings["repeats"]
+    settings = first.settings | {"shard": None}
+    planned = first.prompts and first.prompts * first.settings["repeats"]
     return first.model_copy(update={"settings": settings, "planned": planned, "wandb_run_id": None})
 
 

@@ -1,0 +1,17 @@
+import pytest
+
+from collector.inference import fleet
+from tests.simulator import Simulator
+
+
+@pytest.fixture
+def server():
+    with Simulator(record=True) as simulator:
+        yield simulator
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(fleet, "FIRST_BACKOFF_S", 0.001)
+    monkeypatch.setattr(fleet, "MAX_BACKOFF_S", 0.01)
+    monkeypatch.setattr(fleet, "POLL_S", 0.1)
