@@ -24,8 +24,7 @@ def rescore(
 ) -> int:
     """Score saved rollouts again, without the model, and say what changed.
 
-    Shaping and limits that are left out stay as they were in the run. Exits with 3 if some rollouts
-    still cannot be judged.
+    Shaping and limits that are left out stay as in the run. Exits with 3 if a score_error remains.
 
     Example: collector rescore rollouts.jsonl --output rescored.jsonl --binary-reward
     """

@@ -57,7 +57,7 @@ def _as_reply(reply: str | Reply, opened: bool) -> Reply:
     if not isinstance(reply, str):
         raise InputError(f"A reply must be the model's text, not {type(reply).__name__}.")
     reasoning, content = split_thinking(reply, opened=opened)
-    return Reply(content, reasoning)
+    return Reply(content, reasoning.strip()[:1])  # Only whether it thought counts, so a batch holds no copy.
 
 
 def _as_prompt(entry: Entry) -> Prompt:

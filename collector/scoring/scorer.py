@@ -53,7 +53,7 @@ class Scorer:
             advice = (
                 "Raise --score-memory."
                 if isinstance(failure, OverLimit)
-                else "It must be a plain function(answer, entry), in a module that is installed or in this folder."
+                else "It must be a plain function(answer, entry), installed or in this folder."
             )
             raise SettingsError(
                 f"--scorer: cannot load {self._custom} ({self._presentable(str(failure))}). {advice}"
@@ -85,7 +85,7 @@ class Scorer:
     async def _find_fault(
         self, failure: WorkerFailure, answer: str, entry: bytes
     ) -> tuple[Outcome, float | str]:
-        """The outcome, with the score or the reason for having none, after the verifier failed on an answer."""
+        """After the verifier failed on an answer: the outcome, and the score or why there is none."""
         if isinstance(failure, Lost):
             return "score_error", f"the verifier gave no verdict: {failure}"
         try:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 async def serve(settings: ServeSettings, announce: Callable[[str], None]) -> int:
-    """Serve until SIGINT or SIGTERM, whose number is returned. `announce` gets the address once it is open."""
+    """Serve until SIGINT or SIGTERM, whose number is returned. `announce` is given the address."""
     if settings.scorer == NO_SCORER:
         raise SettingsError("--scorer none leaves nothing to serve. Leave it out, or name a verifier.")
     signals: asyncio.Queue[int] = asyncio.Queue()
@@ -44,7 +44,7 @@ async def _listen(runner: web.AppRunner, settings: ServeSettings) -> str:
         await web.TCPSite(runner, settings.host, settings.port, backlog=4096).start()
     except (OSError, UnicodeError) as error:
         raise SettingsError(
-            f"Cannot listen on {settings.host}, port {settings.port}: {error}. Choose another --host or --port."
+            f"Cannot listen on {settings.host}, port {settings.port}: {error}. Try another --host or --port."
         ) from None
     host, port = runner.addresses[0][:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

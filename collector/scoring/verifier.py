@@ -10,7 +10,7 @@ from collector.jsonio import Json, loads
 from collector.workers import loading
 from collector.workers.child import find_function
 
-# Well-formed answers for tasks that may ship none. Right or wrong, they show that the verifier can read the row.
+# Well-formed answers for tasks that may ship none. Right or wrong, they show that the row is sound.
 _STAND_INS = {"boxnet": "[{}]", "rush_hour": "A+1", "rubiks_cube": "U"}
 
 

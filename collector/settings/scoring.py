@@ -19,7 +19,7 @@ class ScoringSettings(BaseSettings):
     )
 
     scorer: str = BUILT_IN
-    """The verifier: reasoning_gym, your own as module:function or file.py:function, or none to only generate."""
+    """The verifier: reasoning_gym, yours as module:function or file.py:function, or none to only generate."""
     binary_reward: bool = False
     """Reward only a pass, with no partial credit."""
     format_reward: float = Field(0, ge=0)

@@ -68,7 +68,8 @@ class WorkerPool:
         self._put_off: deque[_Call] = deque()  # Slow calls that had to make way.
         self._batch_size = MAX_BATCH
         self._pressure = self._failed_starts = 0
-        self._open = self._dispatching = self._slow_is_usual = False
+        self._slow_in_a_row = 0  # Of the calls that returned. Where all are slow, none is made to give way.
+        self._open = self._dispatching = False
         self._watch: asyncio.TimerHandle | None = None
 
     async def __aenter__(self) -> Self:
@@ -88,11 +89,11 @@ class WorkerPool:
 
     def submit(self, payload: Any) -> asyncio.Future[Any]:
         """The function's result, to await or cancel. Awaiting it may raise a WorkerFailure."""
-        if not self._open:
-            raise RuntimeError("the pool is not open")
         call = _Call(pickle.dumps(payload), self._loop.create_future())
         self._waiting.append(call)
-        if not self._dispatching:
+        if not self._open:  # As for the calls that were waiting when it closed.
+            call.future.cancel()
+        elif not self._dispatching:
             self._dispatching = True
             self._loop.call_soon(self._dispatch)
         return call.future
@@ -144,7 +145,7 @@ class WorkerPool:
             self._take_back(worker)
         else:
             self._batch_size = min(MAX_BATCH, self._batch_size + len(results))
-        self._slow_is_usual = worker.slow
+        self._slow_in_a_row = self._slow_in_a_row + 1 if worker.slow else 0
         worker.batch, worker.held, worker.slow = [], [], False
 
     def _take_back(self, worker: _Worker, keep: _Call | None = None) -> None:
@@ -169,7 +170,7 @@ class WorkerPool:
         if not worker.batch:
             return
         call = worker.batch[worker.process.status[PLACE]]
-        self._batch_size, self._slow_is_usual = 1, False
+        self._batch_size, self._slow_in_a_row = 1, 0
         # Even memory gets a second try, since the calls before this one may have leaked it.
         call.lives -= 1 if status in _FROM_OUTSIDE else LIVES // 2
         if status == -signal.SIGPROF:
@@ -220,8 +221,10 @@ class WorkerPool:
             if not worker.ready:
                 self._cannot_start(cause)
         elif worker.active >= 2 and state != IDLE:
-            # Past its slice, so it will stop after this call.
-            self._take_back(worker, keep=worker.batch[worker.process.status[PLACE]])
+            if len(worker.held) > 1:  # It is past its slice, so it will stop after this call.
+                place = worker.process.status[PLACE]
+                self._take_back(worker, keep=worker.batch[place])
+                self._batch_size = max(place, 1)  # Those before it were quick, and go by themselves.
             if worker.process.has_ended():  # A process that it forked keeps its channel open.
                 self._bury(worker)
             elif worker.process.resident_mb() > self._memory_mb:
@@ -231,6 +234,7 @@ class WorkerPool:
         quick = [worker for worker in self._workers if not worker.slow]
         if len(quick) > self._size and (idle := [worker for worker in quick if not worker.batch]):
             self._end(idle[-1])
+        # Only a worker seen at work is a bottleneck: a busy parent is slow to collect from an idle one too.
         states = {worker.process.status[STATE] if worker.ready else LOADING for worker in quick}
         if not self._waiting or IDLE in states:
             self._pressure = 0
@@ -240,7 +244,7 @@ class WorkerPool:
         if room > 0 and (self._pressure >= 3 or not quick):
             self._pressure = 0
             self._start(min(room, 2 * len(quick) or 1))
-        elif self._waiting and not quick and not self._slow_is_usual:
+        elif self._waiting and not quick and self._slow_in_a_row < 2:
             self._make_way(self._workers[-1])
 
     def _make_way(self, worker: _Worker) -> None:

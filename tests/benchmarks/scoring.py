@@ -8,7 +8,6 @@ import asyncio
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import aiohttp
@@ -23,7 +22,7 @@ from tests.benchmarks.measure import (
     write_rollouts,
 )
 
-SIZES = (400, 40_000)
+SIZES = (200, 20_000)
 REASONING_BYTES = 8000
 LIBRARY = """
 import json, sys, reasoning_gym
@@ -55,7 +54,7 @@ import sys
 from tests.simulator import prompt_rows
 rows = prompt_rows(int(sys.argv[1]))
 thought = "<think>" + "x" * {REASONING_BYTES} + "</think>"
-texts = [thought + f"<answer>{{row['answer'] if place % 2 else 0}}</answer>" for place, row in enumerate(rows)]
+texts = [thought + f"<answer>{{row['answer'] if n % 2 else 0}}</answer>" for n, row in enumerate(rows)]
 """
 CALLS = {
     "`score_many`": "from collector.scoring.api import score_many\nscore_many(texts, rows)",
@@ -109,7 +108,6 @@ def measure_all(folder, size):
 
 
 def main():
-    started = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         small, large = (measure_all(Path(folder), size) for size in SIZES)
     header = ["", *(f"CPU s, {size:,} replies" for size in SIZES), "µs a further reply", "MB"]
@@ -118,7 +116,6 @@ def main():
         for name, (cpu, memory) in large.items()
     ]
     print_table(header, rows)
-    print(f"Took {time.monotonic() - started:.0f} s.", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from collector.records import PARAMS, Prompt, Reply, Rollout, Verdict
 from collector.settings.job import Settings
 from collector.store.manifest import Manifest
 from tests.scoring.verifiers import TARGET
+from tests.simulator import Simulator, prompt_rows
 from tests.support import read_jsonl, reference_data, run, write_jsonl
 
 OLD, NEW, PROMPTS = Path("old.jsonl"), Path("new.jsonl"), Path("prompts.jsonl")
@@ -68,14 +69,31 @@ def test_order_and_unknown_keys_survive_a_slow_answer(monkeypatch):
 
 
 def test_the_manifest_follows_with_the_new_scoring_and_the_rest_of_the_old():
-    job = Settings(until="passed", repeats=8, min_repeats=2, scorer="none", format_reward=0.5, seed=3)
+    job = Settings(until="passed", repeats=8, min_repeats=2, format_reward=0.5, seed=3)
     Manifest(settings=job.public(), planned=8, wandb_run_id="old").save(OLD)
     [row] = rescore([ours(0, "0")], binary_reward=True)
     assert row["reward_parts"] == {"correctness": 1, "format": 0}
     manifest = Manifest.load(NEW)
-    changed = {"scorer": "reasoning_gym", "binary_reward": True, "output": "new.jsonl"}
+    changed = {"binary_reward": True, "output": "new.jsonl"}
     assert manifest.settings == job.public() | changed
     assert (manifest.unbiased_repeats, manifest.planned, manifest.wandb_run_id) == (2, 8, None)
+
+
+def test_a_run_that_could_not_be_judged_is_rescored_and_then_continued():
+    Path("broken.py").write_text("def score(answer, entry): raise RuntimeError")
+    with Simulator() as server:
+        job = ("collect", "--input", write_jsonl(PROMPTS, prompt_rows(4)), "--base-url", server.url)
+        run(*job, "--output", OLD, "--scorer", "broken:score", status=3)
+        rescore_file(OLD, NEW, {"scorer": "reasoning_gym", "binary_reward": True})
+        run(*job, "--output", NEW, "--binary-reward", "--repeats", 2)
+        assert server.stats()["replies"] == 8
+    assert [row["outcome"] for row in read_jsonl(NEW)] == ["scored"] * 8
+
+
+def test_a_run_that_only_generated_is_scored_by_the_built_in_verifier():
+    Manifest(settings=Settings(scorer="none").public()).save(OLD)
+    assert rescore([ours(0, "0", Verdict("unscored", None, None))])[0]["reward"] == 1
+    assert Manifest.load(NEW).settings["scorer"] == "reasoning_gym"
 
 
 def test_a_replaced_output_keeps_no_manifest_of_another_run():
