@@ -1,6 +1,7 @@
 """How far a run is: a bar where someone is watching, and one line a minute in a log file."""
 
 import logging
+import shutil
 import sys
 import time
 from contextlib import ExitStack
@@ -32,6 +33,8 @@ class Progress:
         if self._watched and whole:
             self._bar = self._open(whole) if self._bar is None else self._bar
             self._bar.n, self._bar.total = totals.rollouts, whole
+            # Not tqdm's own measuring, which hides the bar on a terminal that reports no size.
+            self._bar.ncols = shutil.get_terminal_size().columns - 1
             self._bar.set_postfix_str(figures)
         elif now - self._last_line >= LINE_SECONDS:
             self._last_line = now
@@ -44,7 +47,7 @@ class Progress:
         ours = logging.getLogger("collector")
         if ours.handlers:  # Messages then appear above the bar, not through it.
             self._stack.enter_context(logging_redirect_tqdm([ours]))
-        bar = tqdm(total=whole, initial=self._before.rollouts, bar_format=BAR_FORMAT, dynamic_ncols=True)
+        bar = tqdm(total=whole, initial=self._before.rollouts, bar_format=BAR_FORMAT, nrows=24)
         bar.start_t -= time.monotonic() - self._started
         return self._stack.enter_context(bar)
 

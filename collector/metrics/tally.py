@@ -38,8 +38,7 @@ class Tally:
         kind, reward, tokens = kind_of(rollout), verdict.reward, reply.output_tokens
         judged, passed, truncated = reward is not None, kind == "passed", kind == "truncated"
         counted = self.unbiased_repeats is None or rollout.repeat < self.unbiased_repeats
-        if type(tokens) is not int or not 0 <= tokens < 2**32:  # A server's odd count must not stop a run.
-            tokens = 0
+        tokens = int(tokens) if 0 <= tokens < 2**32 else 0  # A server's odd count must not stop a run.
 
         counts.rollouts += 1
         counts.null_rewards += not judged

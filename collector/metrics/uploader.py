@@ -28,7 +28,7 @@ PRIVATE: dict[str, Any] = {
 
 
 def say(text: str) -> None:
-    print(text, flush=True)
+    print(" ".join(text.split())[:500], flush=True)
 
 
 def leave_when_orphaned(parent: int) -> None:
@@ -46,7 +46,7 @@ def start(described: dict[str, Any]) -> Any:
     try:
         run = wandb.init(**described, resume="allow", settings=settings)
     except wandb.Error as error:
-        say(f"warning: wandb is logged out or cannot be reached, so metrics stay on disk: {error}"[:300])
+        say(f"warning: wandb is logged out or cannot be reached, so metrics stay on disk: {error}")
         wandb.teardown()  # The attempt that timed out still holds the run's id.
         run = wandb.init(**described, mode="offline", settings=settings)
     if run.offline:
@@ -62,10 +62,11 @@ def record(run: Any, message: dict[str, Any]) -> None:
     values = message["values"]
     for name, numbers in message.get("histograms", {}).items():
         values[name] = wandb.Histogram(numbers, num_bins=HISTOGRAM_BINS)
-    for name, table in message.get("tables", {}).items():
-        values[name] = wandb.Table(**table)
     run.summary.update(message.get("summary", {}))
     run.log(values)
+    # After the figures: a table has to ask the server, and can fail or hang.
+    for name, table in message.get("tables", {}).items():
+        run.log({name: wandb.Table(**table)})
     if message.get("files"):
         artifact = wandb.Artifact(re.sub(r"[^\w.-]", "-", f"rollouts-{run.id}"), type="rollouts")
         for path in message["files"]:
@@ -98,4 +99,4 @@ if __name__ == "__main__":
     try:
         main()
     except Exception as error:
-        say(f"warning: wandb failed, and the run goes on without it: {error}")
+        say(f"warning: wandb failed, and the run goes on without it: {error!r}")
