@@ -83,7 +83,8 @@ def _comparison(against: Json) -> str:
     heads = ["", "prompts", "this", "other", "points", "95% interval", "reward", "tokens", "verdict"]
     return (
         f"Against {printable(against['file'])}, on the prompts that both have judged "
-        f"({against['only_this']:,} others are only here, {against['only_other']:,} only there)\n{_table(heads, rows)}"
+        f"({against['only_this']:,} others are only here, {against['only_other']:,} only there)\n"
+        f"{_table(heads, rows)}"
     )
 
 
