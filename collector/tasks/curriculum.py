@@ -9,6 +9,7 @@ import logging
 import random
 from collections import deque
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 
 from collector.errors import SettingsError
 from collector.jsonio import Json
@@ -18,7 +19,7 @@ from collector.tasks.catalogue import resolve_task
 log = logging.getLogger(__name__)
 
 # Levels that pass the library's validation, but whose items take too long to make.
-_TOO_SLOW = {"jugs": {3}}
+_TOO_SLOW = {"jugs": {3}, "sokoban": {0}}
 
 
 def level_configs(task: str) -> dict[int, Json]:
@@ -29,6 +30,13 @@ def level_configs(task: str) -> dict[int, Json]:
 def skipped_levels(task: str) -> dict[int, str]:
     """Each level of a task that the library cannot generate, with the reason."""
     return {level: reason for level, reason in _levels(task).items() if isinstance(reason, str)}
+
+
+def name_skipped(task: str, levels: Iterable[int]) -> None:
+    """Log that these levels are passed over, in one line for each reason."""
+    absent = f"its highest is {max(_levels(task))}" if _levels(task) else "it has no curriculum"
+    for reason, group in groupby(sorted(levels), lambda level: skipped_levels(task).get(level, absent)):
+        log.warning("%s: level %s is skipped, since %s.", task, ",".join(map(str, group)), reason)
 
 
 @functools.cache
@@ -87,8 +95,7 @@ class Curriculum:
         self.levels: dict[str, int | None] = {}
         for task, usable in self._usable.items():
             self.levels[task] = min(usable, key=lambda level: abs(level - start_level), default=None)
-            for level, reason in skipped_levels(task).items():
-                log.warning("%s: level %d is skipped, since %s.", task, level, reason)
+            name_skipped(task, skipped_levels(task))
             if not usable:
                 log.warning("%s has no usable level, so it stays at its default config.", task)
 

@@ -7,6 +7,7 @@ JSON. What an item is does not depend on what this process made before it.
 import copy
 import dataclasses
 import decimal
+import importlib
 import random
 import re
 import sys
@@ -28,7 +29,7 @@ _AGENT = {"type": "responses_api_agents", "name": DEFAULT_AGENT}
 # These draw from the seed as they are built. The others are built once, and given each block's seed.
 _SEEDED_WHEN_BUILT = frozenset({"acre", "gsm_symbolic", "list_functions"})
 _REACHES_OUTSIDE = re.compile(
-    r"\bopen\(|^\s*(?:import|from)\b.*\b(?:os|pathlib|glob|shutil|tempfile|socket|subprocess|multiprocessing"
+    r"\b(?:open|sleep)\(|^\s*(?:import|from)\b.*\b(?:os|pathlib|glob|shutil|tempfile|socket|subprocess|multiprocessing"
     r"|threading|sqlite3|shelve|ctypes|matplotlib)\b",
     re.MULTILINE,
 )
@@ -41,6 +42,7 @@ class Unfit(Exception):
 def make(request: tuple[Source, Framing, range]) -> Batch:
     """The items of a source that have these numbers."""
     source, framing, numbers = request
+    _spare_the_whole_library()
     items: list[Item | Flaw] = []
     cpu_seconds = 0.0
     # decimal_arithmetic lowers the precision, which would round the answers of other tasks.
@@ -55,9 +57,17 @@ def make(request: tuple[Source, Framing, range]) -> Batch:
             extra = {"task_config": config} | ({} if source.level is None else {"level": source.level})
             started = time.process_time()
             for index in range(max(numbers.start - first, 0), min(numbers.stop - first, source.block)):
+                dataset.size = source.block  # word_ladder lowers it when an item fails, losing the rest.
                 items.append(_item(source.task, dataset, index, framing, extra))
             cpu_seconds += time.process_time() - started
     return Batch(items, cpu_seconds)
+
+
+def _spare_the_whole_library() -> None:
+    """Generators import data and helpers as they run, which would import every task, and matplotlib."""
+    if "reasoning_gym" not in sys.modules:
+        sys.modules.update(library._hollow_packages())
+        importlib.import_module("reasoning_gym.coaching")
 
 
 def _dataset(task: str, config: Json, size: int) -> Any:
@@ -94,6 +104,8 @@ def _refusal(source: Source, error: Exception) -> str:
 
 
 def _item(task: str, dataset: Any, index: int, framing: Framing, extra: Json) -> Item | Flaw:
+    if task == "list_functions":  # One of its generators draws from the global source.
+        random.seed(dataset.seed + index)
     try:
         entry = library.entry_to_json(_codeio_entry(dataset, index) if task == "codeio" else dataset[index])
         question = entry["question"]
@@ -120,7 +132,7 @@ def _self_contained(run: Callable[..., tuple[Any, Any]]) -> Callable[..., tuple[
 
     def guarded(program: str, generator: str, rng: random.Random) -> tuple[Any, Any]:
         if _REACHES_OUTSIDE.search(f"{program}\n{generator}"):
-            raise Unfit("its program uses files, processes or sockets")
+            raise Unfit("its program uses files, processes, sockets or sleep")
         inputs, outputs = run(program, generator, rng)
         if isinstance(inputs, dict) and isinstance(outputs, dict) and not inputs and not outputs:
             raise Unfit("its program fails")

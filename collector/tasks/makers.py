@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from collector.errors import RunStopped
 from collector.tasks.source import Batch, Flaw, Framing, Source
 from collector.workers import Lost, Raised, WorkerFailure, WorkerPool
+from collector.workers.pool import usable_cores
 
 CPU_SECONDS = 20.0
 MEMORY_MB = 4096
@@ -17,16 +18,18 @@ CODEIO_CPU_SECONDS = 3.0
 class Makers(AsyncExitStack):
     """An async context manager. Its workers start with the first request."""
 
-    def __init__(self, size: int | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._size = size
+        # A pool with calls waiting behind slow ones starts spare workers, each loading every task again.
+        self._cores = asyncio.Semaphore(usable_cores())
         self._pools: dict[bool, WorkerPool] = {}
 
     async def make(self, source: Source, framing: Framing, numbers: range) -> Batch:
         """Items of a source. One that hangs or takes its worker down is a Flaw, and costs no other."""
         pool = await self._pool(source.task == "codeio")
         try:
-            batch: Batch = await pool.submit((source, framing, numbers))
+            async with self._cores:
+                batch: Batch = await pool.submit((source, framing, numbers))
         except (Lost, Raised) as error:
             # No fault of one item: passing over it would make the file depend on chance.
             raise RunStopped(f"Could not make items of {source}: {error}. Run the command again.") from None
@@ -40,6 +43,6 @@ class Makers(AsyncExitStack):
     async def _pool(self, codeio: bool) -> WorkerPool:
         if codeio not in self._pools:
             seconds = CODEIO_CPU_SECONDS if codeio else CPU_SECONDS
-            self._pools[codeio] = WorkerPool("collector.tasks.items:make", self._size, seconds, MEMORY_MB)
+            self._pools[codeio] = WorkerPool("collector.tasks.items:make", None, seconds, MEMORY_MB)
             await self.enter_async_context(self._pools[codeio])
         return self._pools[codeio]

@@ -16,7 +16,7 @@ from collector.tasks.catalogue import (
     resolve_category,
     resolve_task,
 )
-from collector.tasks.curriculum import level_configs, skipped_levels
+from collector.tasks.curriculum import level_configs, name_skipped
 from collector.tasks.levels_from import best_levels
 from collector.tasks.source import BLOCK, Framing, Source
 
@@ -94,9 +94,7 @@ def _levels(task: str, wanted: list[int]) -> list[tuple[int | None, Json]]:
     if not wanted:
         return [(None, {})]
     usable = level_configs(task)
-    known = f"its levels are {', '.join(map(str, usable))}" if usable else "it has no levels"
-    for level in sorted(set(wanted) - set(usable)):
-        log.warning("%s: level %d is skipped, since %s.", task, level, skipped_levels(task).get(level, known))
+    name_skipped(task, set(wanted) - set(usable))
     return [(level, usable[level]) for level in sorted(set(wanted) & set(usable))]
 
 

@@ -5,6 +5,7 @@ the items alone, so the result is the same on any machine.
 """
 
 import asyncio
+import logging
 from collections import Counter, deque
 from collections.abc import Callable
 
@@ -12,6 +13,8 @@ from collector.errors import SettingsError
 from collector.tasks.makers import Makers
 from collector.tasks.source import Batch, Flaw, Framing, Item, Source
 from collector.workers.pool import usable_cores
+
+log = logging.getLogger(__name__)
 
 # A source is given up after this many of a kind with no usable item among them.
 MAX_REPEATS, MAX_FLAWS, MAX_HANGS = 1000, 100, 5
@@ -64,6 +67,8 @@ class Stream:
             self._seen += 1
             if isinstance(passed_over, Flaw):
                 self.flaws[passed_over] += 1
+                if passed_over.hung:  # Said at once, since it is why the bar stood still.
+                    log.warning("%s: replacing an item that hung (%s).", self.source, passed_over.reason)
                 flaws, hangs = flaws + 1, hangs + passed_over.hung
                 # Among repeats, flaws show that the good questions are used up, not that the task is broken.
                 if hangs >= MAX_HANGS or (flaws >= MAX_FLAWS and flaws > repeats):
