@@ -36,7 +36,7 @@ def fresh_entry(task: str, level: int | None, seed: int, index: int) -> Json:
         batch = asyncio.run_coroutine_threadsafe(making, _shared.loop()).result()
         item = Flaw(batch.refusal) if batch.refusal else batch.items[0]
         if not isinstance(item, Flaw):
-            return {key: value for key, value in loads(item[1]).items() if key not in (PARAMS, "agent_ref")}
+            return {key: value for key, value in loads(item.line).items() if key not in (PARAMS, "agent_ref")}
         flaws.append(item)
     raise SettingsError(
         f"The items of {source} keep failing ({flaws[-1].reason}). Choose another task or level."

@@ -4,13 +4,11 @@ Tasks take turns by weight, and a task's levels take turns within it, so the fir
 them all. No choice depends on the size: a larger file begins with the smaller one.
 """
 
-import asyncio
 import heapq
 import logging
 import math
-from collections import Counter, deque
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from collections import deque
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,7 +21,7 @@ from collector.settings.dataset import DatasetSettings
 from collector.tasks.makers import Makers
 from collector.tasks.plan import opening, plan
 from collector.tasks.questions import Questions, questions_in
-from collector.tasks.source import BLOCK, Framing, Source
+from collector.tasks.source import Framing, Source
 from collector.tasks.stream import Stream
 from collector.workers.pool import usable_cores
 
@@ -35,53 +33,53 @@ Turns = tuple[float, deque[Stream]]  # A task's weight, and those of its levels 
 async def write_dataset(settings: DatasetSettings, path: Path, *, overwrite: bool) -> None:
     """Write the prompts that `settings` describe, whole or not at all."""
     refuse_same_file(path, [*settings.exclude, *filter(None, [settings.levels_from])])
-    with whole_file(path, overwrite=overwrite) as file, ExitStack() as cleanup:
+    with whole_file(path, overwrite=overwrite) as file:
         shares, first = plan(settings), opening(settings)
         barred, written = questions_in(settings.exclude), Questions()
         sources = [source for share in shares for source in share.sources]
-
-        def open_stream(source: Source, framing: Framing) -> Stream:
-            def accept(mark: bytes) -> bool:
-                return mark not in barred and (written.add(mark) or source.pinned)
-
-            return cleanup.enter_context(closing(Stream(makers, source, framing, accept)))
-
         async with Makers() as makers:
             framings = await _with_examples(makers, sources, first, settings, barred)
-            streams = {str(source): open_stream(source, framings[str(source)]) for source in sources}
-            tasks = [(share.weight, deque(streams[str(s)] for s in share.sources)) for share in shares]
+            streams = [_open(makers, *pair, barred, written) for pair in zip(sources, framings, strict=True)]
+            in_order = iter(streams)
+            tasks = [(share.weight, deque(islice(in_order, len(share.sources)))) for share in shares]
             rows = await _interleave(tasks, settings.size, file)
-        _report(list(streams.values()), rows, settings.size)
-    made = {stream.source.task for stream in streams.values() if stream.taken}
-    log.info("Wrote %s to %s.", f"{_count(rows, 'prompt')} of {_count(len(made), 'task')}", path)
+        _report(streams, rows, settings.size)
+    made = {stream.source.task for stream in streams if stream.taken}
+    log.info("Wrote %s of %s to %s.", _count(rows, "prompt"), _count(len(made), "task"), path)
+
+
+def _open(makers: Makers, source: Source, framing: Framing, barred: Questions, taken: Questions) -> Stream:
+    """A stream that gives no barred question and, unless it is pinned, none twice. It ends with `makers`."""
+    stream = Stream(
+        makers, source, framing, lambda mark: mark not in barred and (taken.add(mark) or source.pinned)
+    )
+    makers.callback(stream.close)
+    return stream
 
 
 async def _with_examples(
     makers: Makers, sources: list[Source], first: Framing, settings: DatasetSettings, barred: Questions
-) -> dict[str, Framing]:
+) -> list[Framing]:
     """Each source's framing. Its worked examples are the same in every row, which suits a prefix cache."""
-    marks: list[bytes] = []
-
-    async def frame(source: Source) -> Framing:
+    streams = []
+    for source in sources:
         config = {name: value for name, value in source.config.items() if name not in ("seed", "size")}
-        apart = replace(source, config=config, salt=f"examples {settings.seed}", block=BLOCK)
-        shown, framing = Questions(), first
-        with closing(Stream(makers, apart, Framing(), lambda m: m not in barred and shown.add(m))) as stream:
-            stream.expect(settings.examples, settings.examples + 1)
-            for count in range(settings.examples):
-                item = await stream.take()
-                if item is None or item[2] is None:
-                    why = stream.ended or "the library ships no answer for it"
-                    log.warning("%s gets %s, since %s.", source, _count(count, "worked example"), why)
-                    break
-                marks.append(item[0])
-                framing = framing.with_example(loads(item[1])["question"], item[2])
-        return framing
+        apart = Source(source.task, source.level, config, f"examples {settings.seed}")
+        streams.append(_open(makers, apart, Framing(), barred, Questions()))
+        streams[-1].expect(settings.examples, settings.examples + 1)
+    return [await _show(stream, settings.examples, first, barred) for stream in streams]
 
-    framings = await asyncio.gather(*map(frame, sources))
-    for mark in marks:
-        barred.add(mark)
-    return dict(zip(map(str, sources), framings, strict=True))
+
+async def _show(stream: Stream, examples: int, framing: Framing, barred: Questions) -> Framing:
+    for count in range(examples):
+        item = await stream.take()
+        if item is None or item.answer is None:
+            why = stream.ended or "the library ships no answer for it"
+            log.warning("%s gets %s, since %s.", stream.source, _count(count, "worked example"), why)
+            break
+        barred.add(item.fingerprint)
+        framing = framing.with_example(loads(item.line)["question"], item.answer)
+    return framing
 
 
 async def _interleave(tasks: list[Turns], size: int, file: BinaryIO) -> int:
@@ -94,7 +92,7 @@ async def _interleave(tasks: list[Turns], size: int, file: BinaryIO) -> int:
             _, place, count = turns[0]
             weight, levels = tasks[place]
             if item := levels[0].take_ready() or await levels[0].take():
-                file.write(item[1])
+                file.write(item.line)
                 rows += 1
                 bar.update()
                 levels.rotate(-1)
@@ -123,8 +121,7 @@ def _report(streams: list[Stream], rows: int, size: int) -> None:
             raise SettingsError(f"{stream.source} gives no prompt, since {stream.ended}. {advice}.")
     for stream in streams:
         if stream.flaws:
-            reasons = Counter({flaw.reason: count for flaw, count in stream.flaws.items()}).most_common(3)
-            shown = "; ".join(f"{count}: {reason}" for reason, count in reasons)
+            shown = "; ".join(f"{count}: {flaw.reason}" for flaw, count in stream.flaws.most_common(4))
             log.warning("%s: replaced %s (%s).", stream.source, _count(stream.flaws.total(), "item"), shown)
         if stream.ended:
             rest = " The others make up the size." if rows == size else ""

@@ -110,7 +110,7 @@ def _item(task: str, dataset: Any, index: int, framing: Framing, extra: Json) ->
         entry = library.entry_to_json(_codeio_entry(dataset, index) if task == "codeio" else dataset[index])
         question = entry["question"]
         line = dumps({PARAMS: {"input": framing.around(question)}, **entry, **extra, "agent_ref": _AGENT})
-        return fingerprint(question), line + b"\n", _passing_answer(loads(dumps(entry | extra)))
+        return Item(fingerprint(question), line + b"\n", _passing_answer(loads(dumps(entry | extra))))
     except MemoryError:
         raise
     except Unfit as error:
@@ -133,9 +133,12 @@ def _self_contained(run: Callable[..., tuple[Any, Any]]) -> Callable[..., tuple[
     def guarded(program: str, generator: str, rng: random.Random) -> tuple[Any, Any]:
         if _REACHES_OUTSIDE.search(f"{program}\n{generator}"):
             raise Unfit("its program uses files, processes, sockets or sleep")
+        given, _ = run(program, f"{generator}\nmain_solution = dict", copy.copy(rng))
         inputs, outputs = run(program, generator, rng)
         if isinstance(inputs, dict) and isinstance(outputs, dict) and not inputs and not outputs:
             raise Unfit("its program fails")
+        if repr(inputs) != repr(given):  # The question would show the input as the program left it.
+            raise Unfit("its program changes its input, or draws it by chance")
         return inputs, outputs
 
     return guarded

@@ -10,9 +10,9 @@ from collector.workers.pool import usable_cores
 
 CPU_SECONDS = 20.0
 MEMORY_MB = 4096
-# codeio runs thousands of bundled programs, which change settings of the whole process and often loop
-# without end. It has workers of its own, so that it can touch no other task's items.
-CODEIO_CPU_SECONDS = 3.0
+# Tasks with workers of their own, and the limit there. Their items are quick or never end. codeio also
+# runs thousands of bundled programs, which change settings of the whole process.
+_APART = {"arc_1d": 1.0, "codeio": 3.0}
 
 
 class Makers(AsyncExitStack):
@@ -22,11 +22,11 @@ class Makers(AsyncExitStack):
         super().__init__()
         # A pool with calls waiting behind slow ones starts spare workers, each loading every task again.
         self._cores = asyncio.Semaphore(usable_cores())
-        self._pools: dict[bool, WorkerPool] = {}
+        self._pools: dict[str, WorkerPool] = {}
 
     async def make(self, source: Source, framing: Framing, numbers: range) -> Batch:
         """Items of a source. One that hangs or takes its worker down is a Flaw, and costs no other."""
-        pool = await self._pool(source.task == "codeio")
+        pool = await self._pool(source.task if source.task in _APART else "")
         try:
             async with self._cores:
                 batch: Batch = await pool.submit((source, framing, numbers))
@@ -40,9 +40,9 @@ class Makers(AsyncExitStack):
             return Batch([item for single in singles for item in single.items], CPU_SECONDS)
         return batch
 
-    async def _pool(self, codeio: bool) -> WorkerPool:
-        if codeio not in self._pools:
-            seconds = CODEIO_CPU_SECONDS if codeio else CPU_SECONDS
-            self._pools[codeio] = WorkerPool("collector.tasks.items:make", None, seconds, MEMORY_MB)
-            await self.enter_async_context(self._pools[codeio])
-        return self._pools[codeio]
+    async def _pool(self, name: str) -> WorkerPool:
+        if name not in self._pools:
+            seconds = _APART.get(name, CPU_SECONDS)
+            self._pools[name] = WorkerPool("collector.tasks.items:make", None, seconds, MEMORY_MB)
+            await self.enter_async_context(self._pools[name])
+        return self._pools[name]

@@ -8,6 +8,7 @@ others are made, in which order or by which worker.
 
 import hashlib
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from collector.jsonio import Json
 
@@ -60,13 +61,18 @@ class Framing:
 
 @dataclass(frozen=True, slots=True)
 class Flaw:
-    """Why an item is not written. The worker gives this in place of (fingerprint, line, own answer)."""
+    """Why an item is not written."""
 
     reason: str
     hung: bool = False
 
 
-Item = tuple[bytes, bytes, str | None]
+class Item(NamedTuple):
+    """A row that is fit to be written."""
+
+    fingerprint: bytes
+    line: bytes
+    answer: str | None  # The row's own, where the task ships one.
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,7 +46,7 @@ class Stream:
 
     def take_ready(self) -> Item | None:
         """The next item, if it is here and plainly usable. This spares most items an `await`."""
-        if self._ready and not isinstance(item := self._ready[0], Flaw) and self._accept(item[0]):
+        if self._ready and not isinstance(item := self._ready[0], Flaw) and self._accept(item.fingerprint):
             self._ready.popleft()
             self._seen += 1
             self.taken += 1
