@@ -115,7 +115,7 @@ class Fleet:
         return await self._retry(request, replica, first)
 
     async def _retry(self, request: Request[A], replica: Replica, first: Transient) -> A:
-        faults = 0
+        faults = pauses = 0
 
         def fault_of(state: RetryCallState) -> Any:
             return state.outcome and state.outcome.exception()
@@ -125,7 +125,7 @@ class Fleet:
 
         def pause(state: RetryCallState) -> float:
             error: Transient = fault_of(state)
-            backoff = min(FIRST_BACKOFF_S * 2 ** min(max(faults - 1, 0), 16), MAX_BACKOFF_S)
+            backoff = min(FIRST_BACKOFF_S * 2 ** min(max(pauses - 1, 0), 16), MAX_BACKOFF_S)
             return error.retry_after + random.uniform(0, backoff * (5 if error.status in _BUSY else 1))
 
         retrying = AsyncRetrying(
@@ -141,6 +141,7 @@ class Fleet:
                     return await self._attempt(request, replica)
                 except Transient as error:
                     faults += not await self._is_outage(error, replica, request.index)
+                    pauses += replica.up  # While it is down, the health checks do the waiting.
                     raise
         raise AssertionError("tenacity reraises the last error")
 
@@ -180,14 +181,15 @@ class Fleet:
         if isinstance(error, Interrupted):
             return True
         streak = replica.failed(index)
-        outage = not replica.up or (error.status not in (200, 408, 429) and not await replica.answers())
+        gone = not replica.up or (error.status not in (200, 408, 429) and not await replica.answers())
         # A paused engine, or a gateway with nothing behind it, passes its health check and refuses all.
-        outage = outage or (streak and error.status in _UNAVAILABLE and not replica.claimed)
+        refusing = streak and error.status in _UNAVAILABLE
         # One that fails everything at once would draw all the work, so it rests if there are others.
-        if outage or (streak and len(self.replicas) > 1 and error.status not in _BUSY):
+        draining = streak and not refusing and len(self.replicas) > 1
+        if gone or draining or (refusing and not replica.claimed):
             replica.mark_down(str(error))
             self._place(replica)
-        return outage
+        return gone or refusing
 
     async def watch(self) -> None:
         """Follow the replicas for ever. Raises RunStopped when all have been down for --outage-timeout."""

@@ -13,6 +13,7 @@ START, BLIND_START = 16, 64
 MOST = 16_384  # One address has about 28,000 ports to connect from.
 QUEUE_SHARE = 0.1
 _SLOWDOWN = 2.0
+_MOST_CREDIT = 30
 _RECOVERY = 0.1  # Of the ceiling, for each reply: at the edge, about one request in ten is refused.
 
 
@@ -22,7 +23,7 @@ class Limit:
         self._wanted = float(START)
         self._ceiling = math.inf
         self._held = 0.0  # The most requests that the server has held and then answered.
-        self._surplus = 0  # Replies less refusals, since the last reading.
+        self._credit = 0  # Earned by replies, spent by refusals.
         self._last: Gauges | None = None
         self._step = math.inf  # The next raise; unbounded until a queue has been seen.
         self._doubts = 0  # Readings in a row that did not show our requests.
@@ -30,9 +31,6 @@ class Limit:
 
     def observe(self, gauges: Gauges | None, open_now: int) -> bool:
         """Take a reading of the server's load, and say whether the next should come soon."""
-        if self._surplus < 0:
-            self._held *= 0.75
-        self._surplus = 0
         if gauges is None or 2 * (gauges.running + gauges.waiting) < open_now:
             self._doubts += 1
             if self._doubts == 3 or (gauges is None and self._last is None):
@@ -51,9 +49,9 @@ class Limit:
         pressing = open_now >= 0.9 * self._wanted
         if not gauges.waiting:
             if pressing:
-                step = min(self._step, max(gauges.running, queue), open_now)
+                step = min(self._step, open_now)
                 self._step = 2 * step
-                self._set(max(self._wanted, open_now + step))
+                self._set(max(self._wanted, min(open_now + step, 2 * gauges.running)))
             return pressing
         if gauges.running > 1.1 * last.running:  # Still taking requests in: this queue shows no limit yet.
             return True
@@ -66,7 +64,7 @@ class Limit:
         return False
 
     def replied(self, started: float, now: float, tokens: int, open_now: int) -> None:
-        self._surplus += 1
+        self._credit += self._credit < _MOST_CREDIT
         if open_now > self._held:
             self._held = open_now
         if self._ceiling < self._wanted:
@@ -81,7 +79,9 @@ class Limit:
 
     def refused(self, open_now: int) -> None:
         """The server was too busy for a request, beside the `open_now` that it holds."""
-        self._surplus -= 1
+        self._credit -= 2
+        if self._credit < 0:  # Too many to be chance.
+            self._credit, self._held = 0, open_now
         self._back_off(open_now)
 
     def _back_off(self, level: float) -> None:

@@ -20,7 +20,7 @@ _SIDE_FILE = re.compile(rf"(.*_)({'|'.join(SIDE_FILES)}|prompts_[0-9a-f]{{8}}.js
 
 def beside(output: Path, name: str) -> Path:
     """`beside("run.jsonl", "manifest.json")` is run_manifest.json."""
-    return output.with_name(f"{output.name.removesuffix('.gz').removesuffix('.jsonl')}_{name}")
+    return output.parent / f"{output.name.removesuffix('.gz').removesuffix('.jsonl')}_{name}"
 
 
 def without_side_files(paths: Iterable[Path]) -> list[Path]:

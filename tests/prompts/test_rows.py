@@ -59,8 +59,15 @@ def test_a_rows_values_are_honoured_and_flags_override_them():
     }
     extra = {"top_k": 9, "chat_template_kwargs": {"b": 2}}
     assert request({PARAMS: own | {"metadata": metadata}}, top_p=0.9, extra_body=extra) == {
-        "model": "m", "messages": [USER], "temperature": 0, "top_p": 0.9, "max_tokens": 7,
-        "reasoning_effort": "low", "top_k": 9, "min_p": 0.1, "chat_template_kwargs": {"a": 1, "b": 2},
+        "model": "m",
+        "messages": [USER],
+        "temperature": 0,
+        "top_p": 0.9,
+        "max_tokens": 7,
+        "reasoning_effort": "low",
+        "top_k": 9,
+        "min_p": 0.1,
+        "chat_template_kwargs": {"a": 1, "b": 2},
     }
 
 
@@ -160,7 +167,19 @@ def test_a_wrong_template_says_why(text, words):
 
 
 KEYS = st.sampled_from(
-    ["input", "role", "content", "type", "text", "metadata", "extra_body", "seed", "reasoning", "top_p", "instructions"]
+    [
+        "input",
+        "role",
+        "content",
+        "type",
+        "text",
+        "metadata",
+        "extra_body",
+        "seed",
+        "reasoning",
+        "top_p",
+        "instructions",
+    ]
 )
 JUNK = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["", "user", "{}", "Q"]),
