@@ -81,6 +81,9 @@ class _Export:
 
     def _rollouts(self) -> Iterator[Rollout]:
         for rollout in tqdm(read_rollouts(self.path), unit=" rollouts", delay=2, disable=None, leave=False):
+            counts = rollout.reply.input_tokens, rollout.reply.output_tokens
+            if not all(isinstance(count, int | float) for count in counts):
+                raise self._damaged(rollout.prompt, "numbers in response.usage")
             self.summary.read += 1
             self.sieve.add(rollout)
             yield rollout
@@ -213,12 +216,12 @@ def _usable_pass(rollout: Rollout) -> bool:
 
 
 def _holds_rollouts(path: Path) -> bool:
-    """Told by the first row that parses. The readers report those that do not."""
+    """Told by the first row."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Save the rows in one, and name that.")
-    for _, line in read_lines(path):
+    for number, line in read_lines(path):
         try:
             return parse_line(line).keys() >= {"response", "reward"}
-        except ValueError:
-            continue
-    return True
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}.") from None
+    raise InputError(f"{path} is empty. Name a file of rollouts or prompts.")

@@ -19,7 +19,7 @@ from collector.prompts.hub import hub_errors
 from collector.settings import Settings
 from collector.settings.sources import read_yaml
 from collector.store.lock import is_being_written
-from collector.store.manifest import Manifest, beside
+from collector.store.manifest import Manifest, beside, without_side_files
 from collector.training.card import updated_card
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def push_files(files: Sequence[Path], repo: str, *, public: bool = False) -> str
     keys = _known_keys() | {"the Hugging Face token": get_token() or ""}
     manifests: dict[str, Manifest | None] = {}
     uploads: dict[str, Path | bytes] = {}
-    for path in files:
+    for path in without_side_files(files):
         if path.name in uploads:
             raise InputError(f"Two files are named {path.name}, and would replace each other. Rename one.")
         manifests[path.name] = manifest = _check(path, keys)
@@ -101,8 +101,9 @@ def _check(path: Path, keys: dict[str, str]) -> Manifest | None:
 
 def _shareable(manifest: Manifest) -> Manifest:
     settings = {name: value for name, value in manifest.settings.items() if name in _SHARED}
-    if str(settings.get("model")).startswith(("/", "~")):
-        settings["model"] = Path(settings["model"]).name
+    for name in ("model", "scorer"):
+        if str(settings.get(name)).startswith(("/", "~")):
+            settings[name] = Path(settings[name]).name
     return manifest.model_copy(update={"settings": settings, "wandb_run_id": None})
 
 

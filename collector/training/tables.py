@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import orjson
 
+from collector.errors import InputError
 from collector.jsonio import Json
 
 _BATCH_ROWS = 128
@@ -43,16 +44,27 @@ def write_parquet(rows: Iterator[Json], file: BinaryIO) -> None:
     with pq.ParquetWriter(file, schema) as writer:
         group, size = [], 0
         while batch := list(islice(rows, _BATCH_ROWS)):
-            try:
-                group.append(pa.RecordBatch.from_pylist(batch, schema))
-            except UnicodeEncodeError:
-                group.append(pa.RecordBatch.from_pylist([_valid_text(row) for row in batch], schema))
+            group.append(_record_batch(batch, schema))
             size += group[-1].nbytes
             if size >= _GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(group))
                 group, size = [], 0
         if group:
             writer.write_table(pa.Table.from_batches(group))
+
+
+def _record_batch(rows: list[Json], schema: Any) -> Any:
+    import pyarrow as pa
+
+    try:
+        try:
+            return pa.RecordBatch.from_pylist(rows, schema)
+        except UnicodeEncodeError:
+            return pa.RecordBatch.from_pylist(_valid_text(rows), schema)
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(
+            f"A value does not fit its Parquet column: {error}. Repair it, or write .jsonl."
+        ) from None
 
 
 def _column_type(name: str, value: Any) -> Any:

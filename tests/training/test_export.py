@@ -168,7 +168,7 @@ def test_prompts_lose_what_belonged_to_the_run():
         (["P", "F"], {}, "verl", {"min_pass_rate": 0.1}, "too few repeats.*--repeats"),
         (["FFP"], {"until": "passed", "repeats": 8}, "verl", {"max_pass_rate": 0.9}, "--min-repeats"),
         (["FF"], {}, "sft", {}, "Nothing to export.*2 not passed"),
-        ([], {}, "flat", {}, "Nothing to export"),
+        ([], {}, "flat", {}, "is empty"),
         (["P"], {}, "sft", {"token_ids": True}, "no token ids"),
     ],
 )
@@ -206,6 +206,16 @@ def test_wrong_files_are_refused():
         export(prompts, "prompts", "prompts.jsonl")
     with pytest.raises(InputError, match="no readable messages"):
         export(write_jsonl("bad.jsonl", [rollouts("P")[0].to_row() | {"responses_create_params": 3}]), "sft")
+
+
+def test_numbers_saved_as_text_are_refused():
+    [item] = rollouts("P")
+    item.latency_s = "0.5"
+    with pytest.raises(InputError, match="does not fit its Parquet column"):
+        export(write_run([item]), "flat", "out.parquet")
+    item.reply.input_tokens = item.reply.output_tokens = "20"
+    with pytest.raises(InputError, match=r"wrong form|response\.usage"):
+        export(write_run([item]), "sft")
 
 
 def test_nemo_gyms_rollouts_give_text_but_no_entry():

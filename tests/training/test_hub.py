@@ -37,7 +37,7 @@ def test_a_run_is_pushed_privately_with_a_card_and_nothing_about_the_machine(hub
     }
     path = write_run(rollouts("FP"), model="/home/someone/Tiny-1B", until="passed", repeats=8, **settings)
     export(path, "sft", "sft.parquet")
-    assert "me/data (private)" in run("push", path, "sft.parquet", "--repo", "me/data").stdout
+    assert "me/data (private)" in run("push", *sorted(Path().glob("*.*")), "--repo", "me/data").stdout
 
     files = hub.files["me/data"]
     assert hub.private["me/data"]
