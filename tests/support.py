@@ -7,10 +7,14 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "collector"]
+# Put before a command, this runs it in a network namespace that has loopback alone.
+_AS_ROOT = ["--map-root-user"] if os.geteuid() else []
+LOOPBACK_ONLY = ["unshare", "-n", *_AS_ROOT, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def reference_data(name):
@@ -51,3 +55,10 @@ def wait_for(condition, timeout=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return value
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

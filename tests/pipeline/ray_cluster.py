@@ -42,7 +42,8 @@ def test_until_replicas_faults_and_slow_scoring_give_the_rows_of_one_process(clu
     write_prompts(100)
     Path("slow.py").write_text(
         "import time\ndef score(answer, entry):\n"
-        "    time.sleep(entry['metadata']['source_index'] == 3)\n    return float(answer == entry['answer'])\n"
+        "    time.sleep(entry['metadata']['source_index'] == 3)\n"
+        "    return float(answer == entry['answer'])\n"
     )
     scorer = f"{Path('slow.py').resolve()}:score"
     options = {"pass_rate": "beta", "slots": 8, "delay": 0.05, "fault_rate": 0.1}

@@ -23,7 +23,7 @@ from tests.pipeline.support import (
     started,
     write_prompts,
 )
-from tests.support import read_jsonl, run, wait_for, write_jsonl
+from tests.support import is_alive, read_jsonl, run, wait_for, write_jsonl
 
 
 def test_more_prompts_a_higher_limit_and_more_repeats_top_the_run_up(server):
@@ -170,13 +170,6 @@ def test_a_kill_costs_at_most_twice_the_concurrency_and_leaves_no_worker_or_lock
     server.configure(delay=0)
     assert pairs(collect(server)) == grid(600)
     assert server.stats()["requests"] <= 600 + 2 * 4
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

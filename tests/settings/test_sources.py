@@ -39,8 +39,8 @@ def test_a_flag_replaces_the_other_kind_of_input_or_server_and_adds_to_extra_bod
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_people_type_it_gives_the_clean_result(encoding, monkeypatch):
     monkeypatch.setenv("MY_KEY", "k")
-    text = "# é\r\nmax-tokens: 16_384\r\nlimit: 010\r\ntop_p: '0.5'\r\nwait: yes\r\nseed:\r\napi_key: ${oc.env:MY_KEY}"
-    settings = from_file(text, encoding)
+    text = "# é\r\nmax-tokens: 16_384\r\nlimit: 010\r\ntop_p: '0.5'\r\nwait: yes\r\nseed:\r\n"
+    settings = from_file(text + "api_key: ${oc.env:MY_KEY}", encoding)
     assert (settings.max_tokens, settings.limit, settings.top_p) == (16_384, 10, 0.5)
     assert (settings.wait, settings.seed, settings.key) == (True, None, "k")
 
