@@ -1,5 +1,6 @@
 """What to start for --local or --launch: the command, where it will listen, and what its log must hide."""
 
+import logging
 import os
 import re
 import shutil
@@ -7,9 +8,12 @@ import socket
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from collector.errors import SettingsError, require_extra
 from collector.settings.job import Settings, normal_url
+
+log = logging.getLogger(__name__)
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _USUAL_PORTS = {"llama-server": "8080", "sglang": "30000"}
@@ -31,8 +35,6 @@ def local_model_name(settings: Settings) -> str:
 
 
 def server_command(settings: Settings) -> ServerCommand:
-    if settings.local and settings.launch:
-        raise SettingsError("--local and --launch each start a server. Choose one.")
     if settings.local:
         require_extra("local", "--local", "xllamacpp", "gguf", "huggingface_hub")
         port = _free_port()
@@ -47,8 +49,12 @@ def server_command(settings: Settings) -> ServerCommand:
         command, urls = command.replace("{port}", port), _urls(expanded, [port])
     elif "base_url" in settings.model_fields_set:
         urls = settings.base_url
+        ports = _named_ports(expanded)
+        if ports and not {str(urlsplit(url).port) for url in urls} & {*ports}:
+            log.warning("--launch names port %s, but --base-url is %s and is used.", ports[0], urls[0])
     else:
-        urls = _urls(expanded, _ports_in(expanded))
+        usual = next((port for program, port in _USUAL_PORTS.items() if program in expanded), "8000")
+        urls = _urls(expanded, _named_ports(expanded) or [usual])
     shell = shutil.which("bash") or "sh"
     return ServerCommand([shell, "-c", command], urls, _secrets(expanded, settings.key))
 
@@ -63,12 +69,11 @@ def _values_of(flag: str, command: str) -> list[str]:
     return [value.strip("'\"") for value in re.findall(rf"(?<!\S){flag}(?:=|\s+)({_WORD})", command)]
 
 
-def _ports_in(command: str) -> list[str]:
-    """A container's published ports, else each --port, else the program's usual one."""
+def _named_ports(command: str) -> list[str]:
+    """A container's published ports, or else each --port."""
     mappings = [value.split(":") for value in _values_of("(?:-p|--publish)", command)]
     published = [parts[-2] for parts in mappings if len(parts) > 1]
-    usual = [port for program, port in _USUAL_PORTS.items() if program in command]
-    return published or _values_of("--port", command) or usual[:1] or ["8000"]
+    return published or _values_of("--port", command)
 
 
 def _urls(command: str, ports: list[str]) -> list[str]:

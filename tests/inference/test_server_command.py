@@ -25,9 +25,10 @@ def test_the_address_is_found_in_the_command(command, addresses, monkeypatch):
     assert server_command(Settings(launch=command)).urls == [f"http://{address}/v1" for address in addresses]
 
 
-def test_a_given_address_wins_unless_the_port_is_ours_to_choose():
+def test_a_given_address_wins_unless_the_port_is_ours_to_choose(caplog):
     given = ["http://localhost:8000/v1"]
     assert server_command(Settings(launch="serve --port 9000", base_url=given)).urls == given
+    assert "--launch names port 9000" in caplog.text
     command = server_command(Settings(launch="serve --port {port}", base_url=given))
     assert command.urls == [f"http://localhost:{int(command.argv[-1].split()[-1])}/v1"] != given
 
