@@ -1,6 +1,7 @@
 """Remembering questions in about eight bytes each, and reading those of a file to keep out."""
 
 import hashlib
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,6 +10,8 @@ from collector.errors import InputError
 from collector.files import parse_line, read_lines
 from collector.jsonio import Json
 from collector.records import PARAMS, text_of
+
+log = logging.getLogger(__name__)
 
 
 def fingerprint(question: str) -> bytes:
@@ -37,6 +40,7 @@ def questions_in(paths: Iterable[Path]) -> Questions:
     """The questions of files of prompts or rollouts, their worked examples included."""
     questions = Questions()
     for path in paths:
+        number = 0
         for number, line in read_lines(path):
             try:
                 texts = set(_asked(parse_line(line)))
@@ -50,6 +54,8 @@ def questions_in(paths: Iterable[Path]) -> Questions:
                 ) from None
             for text in texts:
                 questions.add(fingerprint(text))
+        if not number:
+            log.warning("%s is empty, so it excludes nothing.", path)
     return questions
 
 

@@ -42,9 +42,9 @@ THREE = ["knights_knaves", "syllogism", "leg_counting"]
 # Left out of the wide mix: the plain loop would run codeio's programs with no limit on time or files.
 ALL_BUT_CODEIO = [task for task in CATEGORY_OF if task != "codeio"]
 CASES = [
-    ("knights_knaves", ["knights_knaves"], (500, 50_000)),
-    ("three tasks", THREE, (500, 50_000)),
-    ("arithmetic", TASKS_IN["arithmetic"], (500, 50_000)),
+    ("knights_knaves", ["knights_knaves"], (300, 30_000)),
+    ("three tasks", THREE, (300, 30_000)),
+    ("arithmetic", TASKS_IN["arithmetic"], (300, 30_000)),
     ("104 tasks", ALL_BUT_CODEIO, (1040,)),
 ]
 
@@ -66,7 +66,7 @@ def main():
         both(THREE, 3)  # Fills the caches of bytecode and files.
         for label, tasks, sizes in CASES:
             rows += [row(f"dataset, {label}", size, *both(tasks, size)) for size in sizes]
-        for size in (100, 10_000):
+        for size in (50, 5000):
             plain = measure_python(PLAIN_LOOP, "knights_knaves", size, output)
             ours = measure_python(FRESH, "knights_knaves", size)
             rows.append(row("fresh_entry, knights_knaves", size, ours, plain))
