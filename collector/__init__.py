@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collector.errors import CollectorError
     from collector.pipeline.api import acollect, collect
-    from collector.scoring.api import score
+    from collector.scoring.api import score, score_many
     from collector.settings import Settings
     from collector.store.reader import read_rollouts
 
-__all__ = ["CollectorError", "Settings", "acollect", "collect", "read_rollouts", "score"]
+__all__ = ["CollectorError", "Settings", "acollect", "collect", "read_rollouts", "score", "score_many"]
 
 _HOMES = {
     "CollectorError": "errors",
@@ -22,6 +22,7 @@ _HOMES = {
     "collect": "pipeline.api",
     "read_rollouts": "store.reader",
     "score": "scoring.api",
+    "score_many": "scoring.api",
 }
 
 

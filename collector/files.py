@@ -26,9 +26,8 @@ _OTHER_FORMATS = {
 
 def read_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank, with its number from 1 and its line ending."""
-    opener = gzip.open if path.suffix == ".gz" else open
     try:
-        with opener(path, "rb") as file:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb", buffering=2**18) as file:
             number, first = 0, True
             while line := file.readline(MAX_LINE_BYTES):
                 number += 1
@@ -53,12 +52,14 @@ def _refuse_other_formats(path: Path, line: bytes) -> None:
     for starts, advice in _OTHER_FORMATS.items():
         if line.lstrip().startswith(starts):
             raise InputError(f"{path} is not JSON Lines but {advice}.")
+    if b"}\r{" in line:
+        raise InputError(f"{path} ends its lines with a bare carriage return. Save it with LF or CRLF.")
 
 
-def parse_line(line: bytes) -> Json:
+def parse_line(line: bytes, *, exact: bool = True) -> Json:
     """One line's object. Raises ValueError with the cause in plain words."""
     try:
-        row = loads(line)
+        row = loads(line, exact=exact)
     except UnicodeDecodeError as error:
         raise ValueError(f"not UTF-8 text (byte {error.start + 1}); save the file as UTF-8") from None
     except json.JSONDecodeError as error:

@@ -58,8 +58,7 @@ collect_shard() {
   collector collect "$@" --launch "$server" --shard "$index/$count" --output "$folder/shard-{shard}.jsonl" &
   pid=$!
   # TERM is pre-emption, after which Slurm requeues the job itself, or scancel, after which nobody should.
-  # Slurm usually signals collector too, and a second signal would cut its saving short: hence the pause.
-  trap 'ended=yes; sleep 5; kill -TERM $pid 2>/dev/null' TERM
+  trap 'ended=yes; kill -TERM $pid 2>/dev/null' TERM
   # USR1 comes two minutes before the time limit.
   trap 'kill -TERM $pid 2>/dev/null' USR1
   # A signal interrupts `wait` while the last replies are still being saved.

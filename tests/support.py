@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -62,3 +63,13 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def has_loopback_alone():
+    return [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+def leave_the_network():
+    """Start this program again in a network namespace that has loopback alone, unless it is in one."""
+    if not has_loopback_alone():
+        os.execvp("unshare", [*LOOPBACK_ONLY, *sys.orig_argv])

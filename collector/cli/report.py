@@ -11,10 +11,11 @@ from collector.errors import OutputError, SettingsError
 from collector.files import read_lines, whole_file
 from collector.jsonio import dumps
 from collector.metrics.compare import compare, content_rule
-from collector.metrics.load import tally_files, without_sidecars
+from collector.metrics.load import tally_files
 from collector.metrics.page import PAGE_ROLLOUTS, render_page
 from collector.metrics.sample import Sample
 from collector.metrics.terminal import tables
+from collector.store.manifest import without_side_files
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def report(
     """
     if not files:
         raise SettingsError("Name a rollout file, as in: collector report results/rollouts.jsonl")
-    paths = without_sidecars(files)
+    paths = without_side_files(files)
     if html and per_prompt and html.resolve() == per_prompt.resolve():
         raise OutputError(f"--html and --per-prompt both name {html}. Give each its own file.")
     _refuse_to_replace(html, b"<!doctype html", "--html")

@@ -9,13 +9,13 @@ from cyclopts import Parameter
 from collector.cli.flags import flags_from
 from collector.errors import EndpointError, Exit, RequestError
 from collector.jsonio import dumps
-from collector.metrics.load import without_sidecars
 from collector.metrics.standing import describe_run
 from collector.metrics.terminal import labelled
 from collector.metrics.text import clip, printable
 from collector.records import Reply
 from collector.settings import Settings
 from collector.settings.sources import resolve
+from collector.store.manifest import without_side_files
 
 if TYPE_CHECKING:
     import aiohttp
@@ -40,7 +40,7 @@ def status(
     Example: collector status results/rollouts.jsonl
     """
     if files:
-        print("\n\n".join(map(describe_run, without_sidecars(files))))
+        print("\n\n".join(map(describe_run, without_side_files(files))))
     if files and not config and not any(flags.values()):
         return Exit.DONE
     asyncio.run(_check_all(resolve(flags, config)))

@@ -12,6 +12,7 @@ from collector.inference.gauges import Gauges
 START, BLIND_START = 16, 64
 MOST = 16_384  # One address has about 28,000 ports to connect from.
 QUEUE_SHARE = 0.1
+_DOUBTS = 8  # Readings, over about five seconds: llama.cpp's gauges lag behind its first batch.
 _SLOWDOWN = 2.0
 _MOST_CREDIT = 30
 _RECOVERY = 0.1  # Of the ceiling, for each reply: at the edge, about one request in ten is refused.
@@ -33,10 +34,10 @@ class Limit:
         """Take a reading of the server's load, and say whether the next should come soon."""
         if gauges is None or 2 * (gauges.running + gauges.waiting) < open_now:
             self._doubts += 1
-            if self._doubts == 3 or (gauges is None and self._last is None):
-                self._doubts = max(self._doubts, 3)
+            if self._doubts == _DOUBTS or (gauges is None and self._last is None):
+                self._doubts = max(self._doubts, _DOUBTS)
                 self._set(max(self._wanted, BLIND_START))
-            return self._doubts < 3
+            return self._doubts < _DOUBTS // 2
         last, self._last = self._last or gauges, gauges
         if open_now:
             self._doubts = 0
@@ -72,7 +73,7 @@ class Limit:
             self._set(self._wanted)
         else:
             self._ceiling = math.inf
-        if self._doubts >= 3 and (slowdown := self._pace.add(started, now, tokens, self.value)):
+        if self._doubts >= _DOUBTS and (slowdown := self._pace.add(started, now, tokens, self.value)):
             factor = min(max(_SLOWDOWN / slowdown, 0.75), 2.0)
             if factor < 1 or open_now >= 0.9 * self._wanted:
                 self._set(max(self._wanted * factor, BLIND_START, self._held / 4))

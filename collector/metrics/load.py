@@ -7,7 +7,6 @@ any other prompt with that index stays apart. A rollout that stands in two files
 
 import logging
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,22 +16,11 @@ from collector.metrics.profile import Origin
 from collector.metrics.tally import Tally
 from collector.metrics.text import amount, printable
 from collector.records import Rollout
-from collector.store.manifest import Manifest, beside
+from collector.store.manifest import Manifest
 from collector.store.reader import Seen, scan
 
 log = logging.getLogger(__name__)
 Identify = Callable[[Rollout], int]
-_SIDECAR = re.compile(
-    r"_((failures|materialized_inputs|prompts_[0-9a-f]{8})\.jsonl|(manifest|metrics)\.json|server\.log)$"
-)
-
-
-def without_sidecars(paths: Sequence[Path]) -> list[Path]:
-    """`results/*.jsonl` also names failures files, and `results/run*` all that lies beside a run."""
-    runs = {beside(path, "") for path in paths if path.name}
-    return [
-        p for p in paths if not (_SIDECAR.search(p.name) and p.with_name(_SIDECAR.sub("_", p.name)) in runs)
-    ]
 
 
 def tally_files(
@@ -47,7 +35,7 @@ def tally_files(
     for source, path in enumerate(paths):
         manifest, seen = Manifest.load(path) if path.name else None, Seen()
         tally.unbiased_repeats = manifest.unbiased_repeats if manifest else None
-        for number, _, rollout in scan(path):
+        for number, _, rollout in scan(path, exact=False):
             if not seen.add(rollout.prompt.index, rollout.repeat):
                 continue
             verdict = rollout.verdict

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import threading
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ import uvloop
 
 from collector.errors import Exit, RunStopped
 from collector.jsonio import Json
+from collector.pipeline.engine import GRACE_S
 from collector.pipeline.job import run_job
 from collector.settings import Settings
 from collector.settings.sources import resolve
@@ -48,8 +50,8 @@ def collect(
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     """Run work on a loop in its own thread, since a notebook's thread has one already.
 
-    Signals then raise their exceptions here and never in the middle of a write. Each cancels the work,
-    and the first is raised again when the work has wound down.
+    Signals then raise their exceptions here and never in the middle of a write. The first cancels the
+    work, and is raised again when the work has wound down.
     """
     loop = uvloop.new_event_loop()
     task = loop.create_task(work)
@@ -64,11 +66,16 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
 
     threading.Thread(target=run, name="collector").start()
     interrupt: BaseException | None = None
+    patient_until = 0.0
     while not ended.is_set():
         try:
             ended.wait(0.2)  # Not for ever: a signal that lands on another thread does not end the wait.
         except (KeyboardInterrupt, SystemExit) as error:
             interrupt = interrupt or error
+            # Launchers and schedulers often deliver one signal twice, which must not cut the saving short.
+            if time.monotonic() < patient_until:
+                continue
+            patient_until = time.monotonic() + GRACE_S + 1
             with suppress(RuntimeError):  # The loop has just closed.
                 loop.call_soon_threadsafe(task.cancel)
     if interrupt:

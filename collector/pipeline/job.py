@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import secrets
+import shlex
 import signal
 import tempfile
 from contextlib import AbstractAsyncContextManager, suppress
@@ -189,7 +190,10 @@ class _Job:
             listed = f"Missing rollouts: {missing:,}. {self._output.failures_path} has the causes"
             return Exit.INCOMPLETE, f"{listed}, and the same command tries them again."
         if unjudged := self._tally.totals().outcomes["score_error"]:
-            command = f"collector rescore {self._output.path} --output NEW.jsonl"
+            own = [] if self._settings.needs_known_tasks else ["--scorer", self._settings.scorer]
+            command = shlex.join(
+                ["collector", "rescore", str(self._output.path), *own, "--output", "NEW.jsonl"]
+            )
             return Exit.NEEDS_RESCORE, f"Rollouts that could not be scored: {unjudged:,}. Run: {command}"
         return Exit.DONE, ""
 

@@ -4,8 +4,6 @@ All callers share one background thread, and one pool of workers for each choice
 """
 
 import asyncio
-import os
-import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -16,6 +14,7 @@ from collector.records import Prompt, Reply, Verdict, split_thinking
 from collector.scoring.scorer import Scorer
 from collector.settings.scoring import ScoringSettings
 from collector.tasks.library import entry_to_json
+from collector.workers.background import Background
 
 Entry = Mapping[str, Any] | Prompt | str | bytes
 _AT_ONCE = 1024
@@ -43,7 +42,7 @@ def score_many(
     prompts = [_as_prompt(entry) for entry in entries]
     if len(read) != len(prompts):
         raise InputError(f"There are {len(read)} replies and {len(prompts)} entries. Give one entry a reply.")
-    return _shared.judge(chosen, list(zip(prompts, read, strict=True)))
+    return _shared.run(lambda scorers: scorers.judge(chosen, list(zip(prompts, read, strict=True))))
 
 
 @lru_cache(maxsize=64)
@@ -79,26 +78,13 @@ def _as_prompt(entry: Entry) -> Prompt:
     return prompt
 
 
-class _Background:
-    """An event loop in a daemon thread, and its scorers. Their workers end when this process does."""
+class _Scorers:
+    """One scorer for each choice of settings, opened on first use."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
         self._scorers: dict[ScoringSettings, asyncio.Task[Scorer]] = {}
 
-    def judge(self, settings: ScoringSettings, pairs: list[tuple[Prompt, Reply]]) -> list[Verdict]:
-        with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.SelectorEventLoop()
-                threading.Thread(target=self._loop.run_forever, name="collector-scoring", daemon=True).start()
-        judging = asyncio.run_coroutine_threadsafe(self._judge(settings, pairs), self._loop)
-        try:
-            return judging.result()
-        finally:
-            judging.cancel()  # After Ctrl-C in a notebook, the rest is not wanted.
-
-    async def _judge(self, settings: ScoringSettings, pairs: list[tuple[Prompt, Reply]]) -> list[Verdict]:
+    async def judge(self, settings: ScoringSettings, pairs: list[tuple[Prompt, Reply]]) -> list[Verdict]:
         if settings not in self._scorers:
             self._scorers[settings] = asyncio.create_task(self._open(settings))
         opening = self._scorers[settings]
@@ -126,13 +112,4 @@ class _Background:
         return scorer
 
 
-def _start_afresh() -> None:
-    """A forked child has none of its parent's threads, and must not touch its workers."""
-    global _shared
-    _inherited.append(_shared)  # Collecting the old loop would unregister the parent's sockets.
-    _shared = _Background()
-
-
-_shared = _Background()
-_inherited: list[_Background] = []
-os.register_at_fork(after_in_child=_start_afresh)
+_shared = Background(_Scorers)

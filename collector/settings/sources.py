@@ -65,7 +65,8 @@ def _combine(name: str, weaker: Any, value: Any, place: str) -> Any:
 def _with_openai_key(settings: Settings) -> Settings:
     """OPENAI_API_KEY is a key to one service, so it goes to no other."""
     url, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
-    if settings.api_key or settings.local or not url or not key:
+    elsewhere = settings.local or "{port}" in (settings.launch or "")
+    if settings.api_key or elsewhere or not url or not key:
         return settings
     places = {"base_url": "$OPENAI_BASE_URL", "api_key": "$OPENAI_API_KEY"}
     theirs = Settings.parse({"base_url": url, "api_key": key}, places)

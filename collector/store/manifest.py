@@ -15,7 +15,7 @@ from collector.jsonio import Json
 
 FORMAT_VERSION = 1
 SIDE_FILES = ("failures.jsonl", "manifest.json", "metrics.json", "server.log")
-_SIDE_FILE = re.compile(rf"(.*_)({'|'.join(SIDE_FILES)}|prompts_[0-9a-f]{{8}}.jsonl)$")
+_SIDE_FILE = re.compile(rf"(.*_)({'|'.join(SIDE_FILES)}|(materialized_inputs|prompts_[0-9a-f]{{8}}).jsonl)$")
 
 
 def beside(output: Path, name: str) -> Path:
@@ -24,7 +24,7 @@ def beside(output: Path, name: str) -> Path:
 
 
 def without_side_files(paths: Iterable[Path]) -> list[Path]:
-    """A shell pattern for rollout files also matches the files that we keep beside them."""
+    """A shell pattern for rollout files also matches the files that we, or NeMo Gym, keep beside them."""
     given = list(paths)
     owners = {str(beside(path, "")) for path in given}
     return [path for path in given if not (match := _SIDE_FILE.search(str(path))) or match[1] not in owners]

@@ -34,7 +34,7 @@ def merge(paths: list[Path], output: Path, *, overwrite: bool) -> Merged:
     progress, merged, own_indices = Progress(Goal.of(joined.settings)), Merged(), set()
     with whole_file(output, overwrite=overwrite) as file:
         for path in paths:
-            for _, line, rollout in scan(path):
+            for _, line, rollout in scan(path, exact=False):
                 if not progress.add(rollout):
                     merged.duplicates += 1
                     continue

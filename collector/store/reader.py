@@ -18,17 +18,18 @@ def read_rollouts(path: str | os.PathLike[str]) -> Iterator[Rollout]:
             yield rollout
 
 
-def scan(path: Path) -> Iterator[tuple[int, bytes, Rollout]]:
+def scan(path: Path, *, exact: bool = True) -> Iterator[tuple[int, bytes, Rollout]]:
     """Each line's number, bytes and rollout, duplicates included.
 
     A torn last line is passed over, and other damage is an InputError. Older NeMo Gym files have no
-    indices: there, prompts are numbered by their messages, in order of appearance.
+    indices: there, prompts are numbered by their messages, in order of appearance. A reader that does not
+    use the entries is quicker without `exact`, which keeps their huge integers whole.
     """
     unnumbered: dict[int, list[int]] = {}
     for number, line in read_lines(path):
         row = None
         try:
-            row = parse_line(line)
+            row = parse_line(line, exact=exact)
             rollout = Rollout.from_row(row)
             if rollout.prompt.index < 0 or rollout.repeat < 0:
                 _number(rollout, unnumbered)

@@ -1,8 +1,6 @@
 """Endless fresh items for training, from the same guarded workers as a file's."""
 
-import asyncio
-import os
-import threading
+from operator import methodcaller
 
 from collector.errors import SettingsError
 from collector.jsonio import Json, loads
@@ -10,8 +8,11 @@ from collector.records import PARAMS
 from collector.tasks.catalogue import resolve_task
 from collector.tasks.curriculum import level_configs
 from collector.tasks.makers import Makers
-from collector.tasks.source import Flaw, Framing, Source
+from collector.tasks.source import Batch, Flaw, Framing, Source
 from collector.tasks.stream import MAX_FLAWS, MAX_HANGS
+from collector.workers.background import Background
+
+_shared = Background(Makers)
 
 
 def fresh_entry(task: str, level: int | None, seed: int, index: int) -> Json:
@@ -32,8 +33,7 @@ def fresh_entry(task: str, level: int | None, seed: int, index: int) -> Json:
     flaws: list[Flaw] = []
     while len(flaws) < MAX_FLAWS and sum(flaw.hung for flaw in flaws) < MAX_HANGS:
         source = Source(task, level, config, f"fresh {seed} {len(flaws)}")
-        making = _shared.makers.make(source, Framing(), range(index, index + 1))
-        batch = asyncio.run_coroutine_threadsafe(making, _shared.loop()).result()
+        batch: Batch = _shared.run(methodcaller("make", source, Framing(), range(index, index + 1)))
         item = Flaw(batch.refusal) if batch.refusal else batch.items[0]
         if not isinstance(item, Flaw):
             return {key: value for key, value in loads(item.line).items() if key not in (PARAMS, "agent_ref")}
@@ -41,31 +41,3 @@ def fresh_entry(task: str, level: int | None, seed: int, index: int) -> Json:
     raise SettingsError(
         f"The items of {source} keep failing ({flaws[-1].reason}). Choose another task or level."
     )
-
-
-class _Shared:
-    """Workers for all callers, and the thread that tends them. They end when this process does."""
-
-    def __init__(self) -> None:
-        self.makers = Makers()
-        self._lock = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
-
-    def loop(self) -> asyncio.AbstractEventLoop:
-        with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.SelectorEventLoop()
-                threading.Thread(target=self._loop.run_forever, name="collector-items", daemon=True).start()
-            return self._loop
-
-
-def _after_fork() -> None:
-    """The parent's are kept but unused: collecting its loop here would unregister its sockets."""
-    global _shared
-    _parents.append(_shared)
-    _shared = _Shared()
-
-
-_shared = _Shared()
-_parents: list[_Shared] = []
-os.register_at_fork(after_in_child=_after_fork)

@@ -20,6 +20,7 @@ from collector.errors import did_you_mean
 from collector.jsonio import Json, dumps, loads
 from collector.records import DEFAULT_AGENT, PARAMS
 from collector.tasks import library
+from collector.tasks.corrections.games import is_best_capture
 from collector.tasks.questions import fingerprint
 from collector.tasks.source import Batch, Flaw, Framing, Item, Source
 from collector.tasks.verify import own_answer, verify
@@ -58,7 +59,7 @@ def make(request: tuple[Source, Framing, range]) -> Batch:
             started = time.process_time()
             for index in range(max(numbers.start - first, 0), min(numbers.stop - first, source.block)):
                 dataset.size = source.block  # word_ladder lowers it when an item fails, losing the rest.
-                items.append(_item(source.task, dataset, index, framing, extra))
+                items.append(_item(source, dataset, index, framing, extra))
             cpu_seconds += time.process_time() - started
     return Batch(items, cpu_seconds)
 
@@ -66,7 +67,7 @@ def make(request: tuple[Source, Framing, range]) -> Batch:
 def _spare_the_whole_library() -> None:
     """Generators import data and helpers as they run, which would import every task, and matplotlib."""
     if "reasoning_gym" not in sys.modules:
-        sys.modules.update(library._hollow_packages())
+        sys.modules.update(library.hollow_packages())
         importlib.import_module("reasoning_gym.coaching")
 
 
@@ -103,14 +104,20 @@ def _refusal(source: Source, error: Exception) -> str:
     return f"{cause} `collector tasks {source.task}` shows the fields."
 
 
-def _item(task: str, dataset: Any, index: int, framing: Framing, extra: Json) -> Item | Flaw:
+def _item(source: Source, dataset: Any, index: int, framing: Framing, extra: Json) -> Item | Flaw:
+    task = source.task
     if task == "list_functions":  # One of its generators draws from the global source.
         random.seed(dataset.seed + index)
     try:
         entry = library.entry_to_json(_codeio_entry(dataset, index) if task == "codeio" else dataset[index])
         question = entry["question"]
+        if task == "tsumego" and not source.pinned and not is_best_capture(dataset, entry["answer"], entry):
+            raise Unfit("its planted move is not the best capture")
+        answer = _passing_answer(loads(dumps(entry | extra)))
+        if task == "intermediate_integration":  # The library leaves some answers as an unsolved Integral.
+            entry["answer"] = answer
         line = dumps({PARAMS: {"input": framing.around(question)}, **entry, **extra, "agent_ref": _AGENT})
-        return Item(fingerprint(question), line + b"\n", _passing_answer(loads(dumps(entry | extra))))
+        return Item(fingerprint(question), line + b"\n", answer)
     except MemoryError:
         raise
     except Unfit as error:

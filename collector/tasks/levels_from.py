@@ -2,13 +2,11 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
 from collector.errors import InputError
-from collector.files import parse_line, read_lines
-from collector.records import Rollout
+from collector.store.reader import read_rollouts
 from collector.tasks.catalogue import CATEGORY_OF
 
 log = logging.getLogger(__name__)
@@ -18,7 +16,7 @@ HALF = Fraction(1, 2)
 def best_levels(path: Path) -> dict[str, int]:
     """For each task with levels in a rollout file, the level whose pass rate is nearest one half."""
     counts: defaultdict[tuple[str, int], Counter[tuple[int, bool]]] = defaultdict(Counter)
-    for rollout in _rollouts(path):
+    for rollout in read_rollouts(path):
         level = rollout.prompt.level
         if level is not None and rollout.verdict.score is not None and rollout.task in CATEGORY_OF:
             counts[rollout.task, level][rollout.repeat, rollout.verdict.passed] += 1
@@ -31,15 +29,6 @@ def best_levels(path: Path) -> dict[str, int]:
     for task, level in sorted(counts):
         rates[task][level] = _pass_rate(counts[task, level])
     return {task: _nearest_half(task, by_level) for task, by_level in rates.items()}
-
-
-def _rollouts(path: Path) -> Iterator[Rollout]:
-    for number, line in read_lines(path):
-        try:
-            yield Rollout.from_row(parse_line(line))
-        except ValueError as error:
-            if line.endswith(b"\n"):  # Otherwise it is the unfinished last line of a run.
-                raise InputError(f"{path}, line {number}: {error}. --levels-from takes rollouts.") from None
 
 
 def _pass_rate(counts: Counter[tuple[int, bool]]) -> Fraction:

@@ -42,7 +42,7 @@ def module(name: str) -> Any:
     if _ROOT in sys.modules and not _private:
         return importlib.import_module(f"{_ROOT}.{name}")
     ordinary = _take_modules()
-    sys.modules.update(_private or _hollow_packages())
+    sys.modules.update(_private or hollow_packages())
     try:
         # The library's import cycle resolves only when it is entered here.
         importlib.import_module(f"{_ROOT}.coaching")
@@ -65,7 +65,7 @@ def folder() -> Path:
     return Path(spec.origin).parent
 
 
-def _hollow_packages() -> dict[str, ModuleType]:
+def hollow_packages() -> dict[str, ModuleType]:
     """The library and its categories, as packages whose `__init__` has not run."""
     root = folder()
     paths = {_ROOT: root} | {f"{_ROOT}.{name}": root / name for name in set(CATEGORY_OF.values())}

@@ -81,9 +81,6 @@ class _Export:
 
     def _rollouts(self) -> Iterator[Rollout]:
         for rollout in tqdm(read_rollouts(self.path), unit=" rollouts", delay=2, disable=None, leave=False):
-            counts = rollout.reply.input_tokens, rollout.reply.output_tokens
-            if not all(isinstance(count, int | float) for count in counts):
-                raise self._damaged(rollout.prompt, "numbers in response.usage")
             self.summary.read += 1
             self.sieve.add(rollout)
             yield rollout

@@ -15,7 +15,7 @@ from pathlib import Path
 from collector.jsonio import dumps
 from collector.store.reader import read_rollouts
 from tests.benchmarks.measure import COLLECTOR, measure, measure_parsing, print_table, write_rollouts
-from tests.benchmarks.peers.__main__ import leave_the_network
+from tests.support import leave_the_network
 
 REPEATS = 4
 

@@ -45,7 +45,8 @@ def test_preemptions_lower_it_until_replies_raise_it_again():
 
 def test_gauges_that_do_not_show_our_requests_are_not_believed():
     limit = Limit()
-    for _ in range(3):
+    for _ in range(8):
+        assert limit.value < BLIND_START
         limit.observe(Gauges(0, 0), limit.value)
     assert limit.value == BLIND_START
 

@@ -2,7 +2,7 @@
 
 import os
 import signal
-import socket
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -10,24 +10,32 @@ import pytest
 
 from tests.pipeline.support import OUTPUT, collect, essence, flags, saved_count, started, write_prompts
 from tests.simulator import Simulator
-from tests.support import is_alive, read_jsonl, run, wait_for
+from tests.support import has_loopback_alone, is_alive, read_jsonl, run, wait_for
 
-assert [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] == ["lo"]
+assert has_loopback_alone()
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
 JOB = ["--repeats", 4, "--seed", 1]
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    """A head that runs no actors, and two worker nodes."""
+@contextmanager
+def ray_cluster(workers):
+    """A head that runs no actors, and worker nodes."""
     from ray.cluster_utils import Cluster
 
     small = {"object_store_memory": 100 * 2**20}
     nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **small})
-    for _ in range(2):
-        nodes.add_node(num_cpus=2, **small)
-    yield nodes
-    nodes.shutdown()
+    try:
+        for _ in range(workers):
+            nodes.add_node(num_cpus=2, **small)
+        yield nodes
+    finally:
+        nodes.shutdown()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with ray_cluster(workers=2) as nodes:
+        yield nodes
 
 
 def actors():

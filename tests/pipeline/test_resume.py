@@ -184,6 +184,7 @@ def test_a_signal_saves_the_replies_in_hand_and_says_how_to_continue(server, num
         wait_for(lambda: server.stats()["replies"] == 3)
         os.killpg(process.pid, number)
         wait_for(lambda: server.stats()["disconnects"])
+        process.send_signal(number)
         Path("open").touch()
         assert process.wait(30) == 128 + number
     assert [row["reward"] for row in read_jsonl(OUTPUT)] == [1, 1, 1]

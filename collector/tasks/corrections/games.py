@@ -117,13 +117,17 @@ def own_colouring(entry: Json) -> str:
 def tsumego(dataset: Any, answer: str, entry: Json) -> float:
     """Only the planted move passes, though the stones scattered around it may allow as large a capture."""
     score = float(dataset.score_answer(answer, entry))
-    move = re.fullmatch(r"([A-Z])(\d\d?)", answer.strip().upper())
-    if score == 1.0 or move is None:
-        return score
+    return 1.0 if score == 1.0 or is_best_capture(dataset, answer, entry) else score
+
+
+def is_best_capture(dataset: Any, answer: str, entry: Json) -> bool:
+    """Whether a tsumego move captures stones, and as many as any move can."""
+    if not (move := re.fullmatch(r"([A-Z])(\d\d?)", answer.strip().upper())):
+        return False
     board = entry["metadata"]["board"]
     captures = _captures(dataset, board)
     taken = captures[len(board) - int(move[2]), ord(move[1]) - ord("A")]
-    return 1.0 if taken and taken == max(captures.values()) else score
+    return 0 < taken == max(captures.values(), default=0)
 
 
 def _captures(dataset: Any, board: list[list[str]]) -> Counter[tuple[int, int]]:

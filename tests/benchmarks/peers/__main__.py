@@ -9,20 +9,12 @@ Both reach for the network (NeMo Gym's Ray probes cloud metadata addresses), so 
 itself into a network namespace that has loopback alone.
 """
 
-import os
-import socket
-import sys
 import tempfile
 from pathlib import Path
 
 from tests.benchmarks import jobs
 from tests.benchmarks.measure import print_table
-
-
-def leave_the_network():
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-        os.execvp("unshare", [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *sys.orig_argv])
+from tests.support import leave_the_network
 
 
 def main():
