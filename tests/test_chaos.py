@@ -3,5 +3,7 @@ from tests.simulator import PASSING_FAULTS
 
 
 def test_kills_faults_and_an_outage_leave_exactly_the_rows_of_an_undisturbed_run(tmp_path):
-    stats = Chaos(tmp_path, rollouts=1200, concurrency=64, seed=1).survive(kills=5)
+    chaos = Chaos(tmp_path, rollouts=1200, concurrency=64, seed=1)
+    stats = chaos.survive(kills=5)
+    assert chaos.kills >= 3  # On a busy machine, a run may end just before its kill.
     assert set(stats["faults"]) >= {*PASSING_FAULTS, "lost", "hang"}

@@ -37,6 +37,7 @@ class Chaos:
     rollouts: int
     concurrency: int
     seed: int
+    kills: int = 0
     costliest_kill: int = 0  # The most replies that the server sent and one killed run did not save.
 
     def survive(self, kills):
@@ -51,7 +52,9 @@ class Chaos:
         with Simulator(**REPLIES, **FAULTS, fault_seed=self.seed, lifetime=7200) as server:
             for number, size in enumerate(sizes):
                 self._kill_at(server, output, size, chance, number)
-            self._finish(server, output)
+            # Only the last run has a short timeout: replies that it drops would count against a kill.
+            server.configure(per_prompt={"arithmetic": {"fault": "lost", "times": 2}})
+            self._finish(server, output, "--timeout", 2)
             stats = server.stats()
         expected = digests(calm)
         assert len({key for key, _ in expected}) == len(expected) == self.rollouts
@@ -59,7 +62,7 @@ class Chaos:
         assert not saved(self.folder / "chaos_failures.jsonl"), "failures are listed, yet nothing is missing"
         return stats
 
-    def _start(self, server, output):
+    def _start(self, server, output, *flags):
         job = (
             "--input",
             "prompts.jsonl",
@@ -70,14 +73,14 @@ class Chaos:
             "--repeats",
             jobs.REPEATS,
         )
-        command = [*jobs.COMMAND, *job, "--concurrency", self.concurrency, "--timeout", 3]
+        command = [*jobs.COMMAND, *job, "--concurrency", self.concurrency, *flags]
         with (self.folder / "log").open("w") as log:
             return subprocess.Popen(
                 list(map(str, command)), cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
-    def _finish(self, server, output):
-        before, process = saved(output), self._start(server, output)
+    def _finish(self, server, output, *flags):
+        before, process = saved(output), self._start(server, output, *flags)
         try:
             process.wait(PATIENCE + self.rollouts / 100)
         finally:
@@ -104,6 +107,7 @@ class Chaos:
         finally:
             process.kill()
             process.wait()
+        self.kills += process.returncode == -9
         wait_for(lambda: not any(map(is_alive, workers)))
         after = self._check(process, output, before)
         if earlier:
@@ -177,7 +181,7 @@ def main():
         "Server faults",
         "Most replies lost to one kill",
     )
-    print_table(header, [(rollouts, kills, sum(stats["faults"].values()), chaos.costliest_kill)])
+    print_table(header, [(rollouts, chaos.kills, sum(stats["faults"].values()), chaos.costliest_kill)])
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ KNIGHTS, ALL_TASKS = ("--task", "knights_knaves"), ("--all-tasks",)
 # Name: dataset, its size, the two job sizes in rollouts, simulator options, client flags.
 WORKLOADS = {
     "8kb": (KNIGHTS, 4_000, (1_000, 16_000), {}, ()),
-    "all-tasks": (ALL_TASKS, 210, (840, 6_720), {}, ()),
+    "all-tasks": (ALL_TASKS, 210, (1_680, 12_600), {}, ()),
     "200kb": (KNIGHTS, 4_000, (400, 3_400), {"reasoning_bytes": 200_000, "max_tokens": 65_536}, ()),
-    "logprobs": (KNIGHTS, 4_000, (260, 1_000), {}, ("--logprobs",)),
+    "logprobs": (KNIGHTS, 4_000, (260, 780), {}, ("--logprobs",)),
 }
 TITLES = {
     "8kb": "knights_knaves, 8 KB replies",

@@ -36,6 +36,10 @@ class Run:
     rows: list  # What `keep` made of each rollout.
 
     @property
+    def tokens(self):
+        return sum(stats["completion_tokens"] for stats in self.servers)
+
+    @property
     def first_request(self):
         return min(stats["first_request"] for stats in self.servers if stats["requests"])
 
@@ -83,12 +87,12 @@ COST_COLUMNS = "CPU ms a rollout", "Peak MB, small → large", "Mean reward"
 def cost_of(client, prompts, sizes, options, *flags):
     """Run `client` at two sizes, in rollouts, with 256 requests open. A short prompts file is repeated."""
     runs, lines = [], prompts.read_bytes().splitlines(keepends=True)
-    for size in sizes:
+    for size in (REPEATS, *sizes):  # The first run only warms caches: compiling imports would bend the slope.
         part, count = prompts.with_name("part.jsonl"), max(1, size // REPEATS)
         part.write_bytes(b"".join(islice(cycle(lines), count)))
         job = *flags, "--repeats", REPEATS, "--concurrency", 256
         runs.append(run_job(client, part, [options | {"answers": prompts}], *job, rollouts=count * REPEATS))
-    return Cost(*runs)
+    return Cost(*runs[1:])
 
 
 def make_dataset(path, size, *flags):

@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.benchmarks import jobs
-from tests.benchmarks.measure import ROOT, print_table, write_prompts
+from tests.benchmarks.measure import COLLECTOR, ROOT, print_table
+from tests.simulator import prompt_rows
+from tests.support import write_jsonl
 
 REPEATS = 8
 # Name: title, each replica's slots, gauges, prompts. Every job is about half a minute of work.
@@ -22,21 +24,28 @@ CASES = {
 OURS, PEER = "collector", "first in, first out"
 
 
+def seeded_rows(count):
+    """Rows with the seeds that the script sends, so that both clients get the very same replies."""
+    for index, row in enumerate(prompt_rows(count)):
+        row["responses_create_params"]["seed"] = index * REPEATS
+        yield row
+
+
 def run_case(name, client, scale):
     _, slots, gauges, count = CASES[name]
     count = max(1, int(count * scale))
     servers = [jobs.LONG_TAILED | {"slots": size, "gauges": gauges} for size in slots]
     # The two spare requests wait at the server, so no slot idles while the script handles a reply.
     tuning = [word for size in slots for word in ("--concurrency", size + 2)]
-    command = jobs.COMMAND if client == OURS else [*jobs.SCRIPT, *tuning]
+    command = [*COLLECTOR, "collect"] if client == OURS else [*jobs.SCRIPT, *tuning]
     with tempfile.TemporaryDirectory() as folder:
-        prompts = write_prompts(Path(folder, "prompts.jsonl"), count)
+        prompts = write_jsonl(Path(folder, "prompts.jsonl"), seeded_rows(count))
         return jobs.run_job(command, prompts, servers, "--repeats", REPEATS, rollouts=count * REPEATS)
 
 
 def busy_share(run, slots):
-    """Only delivered tokens count, so work that a client throws away is not mistaken for use."""
-    seconds = sum(stats["completion_tokens"] for stats in run.servers) / jobs.LONG_TAILED["tokens_per_second"]
+    """Only delivered tokens count, so abandoned work is not mistaken for use."""
+    seconds = run.tokens / jobs.LONG_TAILED["tokens_per_second"]
     return seconds / sum(slots) / (run.last_reply - run.first_request)
 
 
@@ -56,7 +65,7 @@ def occupancy(run, slots):
 def plot(runs, names, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 2.8 * ((len(names) + 1) // 2)), layout="constrained")
+    figure = Figure(figsize=(10, 3.1 * ((len(names) + 1) // 2)), layout="constrained")
     for place, name in enumerate(names, 1):
         title, slots, *_ = CASES[name]
         axes = figure.add_subplot((len(names) + 1) // 2, min(2, len(names)), place)
@@ -66,7 +75,7 @@ def plot(runs, names, path):
             axes.step(*zip(*occupancy(run, slots), strict=True), where="post", color=colour, label=label)
         axes.set(title=title, xlabel="Seconds", ylabel="Slots busy, %", ylim=(0, 104))
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(loc="lower left", bbox_to_anchor=(0.08, 0), frameon=False)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.25), ncols=2, frameon=False)
     figure.savefig(path, dpi=110)
 
 
@@ -78,6 +87,7 @@ def main():
     with ThreadPoolExecutor(2) as pool:  # These jobs mostly wait. The largest needs the machine to itself.
         light = {pair: pool.submit(run_case, *pair, flags.scale) for pair in pairs if pair[0] != "2048"}
     runs = {pair: light[pair].result() if pair in light else run_case(*pair, flags.scale) for pair in pairs}
+    assert all(runs[name, OURS].tokens == runs[name, PEER].tokens for name in flags.only)
     rows = [
         (
             *(CASES[name][0], client, len(run.rows), f"{busy_share(run, CASES[name][1]):.1%}"),

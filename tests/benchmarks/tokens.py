@@ -38,8 +38,7 @@ def main():
     for goal, run in early.items():
         assert found(run)[goal] == found(fixed)[goal]
         for name, shown in {f"{CAP} repeats": fixed, f"--until {goal}": run}.items():
-            tokens = shown.servers[0]["completion_tokens"]
-            saving = fixed.servers[0]["completion_tokens"] / tokens
+            tokens, saving = shown.tokens, fixed.tokens / shown.tokens
             rows.append((name, f"{len(found(shown)[goal]):,} {goal}", len(shown.rows), tokens, saving))
     print_table((f"{count:,} prompts", "Prompts found", "Rollouts", "Tokens", "Times fewer tokens"), rows)
 

@@ -168,7 +168,7 @@ class Server:
 
 
 def _break_connection(fault, transport, body):
-    """A stale fault is the plain close that a client meets on a keep-alive connection that has just expired."""
+    """A stale fault is a plain close, as on a keep-alive connection that has just expired."""
     if transport is None:
         return
     if fault == "reset":
@@ -191,9 +191,7 @@ def _refusal(body, texts, options):
             400, f"max_tokens={asked} cannot be greater than max_model_len={context}.", "max_tokens"
         )
     if context and (tokens := count_tokens(texts)) >= context:
-        words = (
-            f"This model's maximum context length is {context} tokens. The prompt has {tokens}."
-        )
+        words = f"This model's maximum context length is {context} tokens. The prompt has {tokens}."
         return _error(400, words, "input_tokens")
     return None
 
