@@ -142,7 +142,7 @@ def test_old_failures_do_not_outlive_their_run(server):
 
 
 def test_an_input_that_changes_mid_run_stops_it_before_a_changed_row_is_sent(server):
-    write_prompts(400)
+    write_prompts(3000)
     server.configure(delay=0.5)
     with started(*flags(server, "--concurrency", 8)) as process:
         wait_for(lambda: server.stats()["requests"])
