@@ -27,7 +27,10 @@ def main():
     for name, env in {"NeMo Gym": flags.nemo_gym, "Curator": flags.curator}.items():
         if env:
             script = jobs.PEERS / f"{name.lower().replace(' ', '_')}_script.py"
-            clients[name] = [env.absolute() / "bin" / "python", script], 3_000
+            clients[name] = (
+                [env.absolute() / "bin" / "python", script],
+                3_000 if name == "NeMo Gym" else 10_000,
+            )
     with tempfile.TemporaryDirectory() as folder:
         prompts = jobs.make_dataset(
             Path(folder, "p.jsonl"), int(5_000 * flags.scale), "--task", "knights_knaves"
