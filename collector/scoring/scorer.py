@@ -66,7 +66,9 @@ class Scorer:
         result: float | str = 0.0
         if not self._judges:
             return Verdict("unscored", None, None, answer or None, source if answer else None)
-        if not answer:
+        # An empty tag or box is an answer where the row's own is empty too. An empty reply never is.
+        answered = bool(answer) or (source in ("tag", "boxed") and prompt.row.get("answer") == "")
+        if not answered:
             outcome, source = "truncated" if reply.truncated else "no_answer", None
         else:
             try:
@@ -77,10 +79,9 @@ class Scorer:
             result = "--length-reward needs the reply's token count, and it has none"
         if isinstance(result, str):
             return Verdict("score_error", None, None, answer, source, error=self._presentable(result))
-        if not self._shaped:
-            return Verdict(outcome, result, result, answer or None, source)
-        parts = reward_parts(self.settings, reply, result, answered=bool(answer))
-        return Verdict(outcome, result, sum(parts.values()), answer or None, source, parts)
+        parts = reward_parts(self.settings, reply, result, answered) if self._shaped else None
+        reward = sum(parts.values()) if parts else result
+        return Verdict(outcome, result, reward, answer if answered else None, source, parts)
 
     async def _find_fault(
         self, failure: WorkerFailure, answer: str, entry: bytes

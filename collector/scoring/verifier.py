@@ -59,7 +59,8 @@ class _BuiltIn:
         return self._verify.verify(answer, entry)
 
     def own_answer(self, entry: Json) -> str | None:
-        return self._verify.own_answer(entry) or _STAND_INS.get(entry["metadata"]["source_dataset"])
+        own = self._verify.own_answer(entry)
+        return own or _STAND_INS.get(entry["metadata"]["source_dataset"], own)
 
 
 @cache

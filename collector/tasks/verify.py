@@ -10,6 +10,9 @@ from collector.jsonio import Json
 from collector.tasks.corrections import CORRECTIONS, OWN_ANSWERS, SELF_CHECKING
 from collector.tasks.library import load
 
+# Now and then nothing is left of the text, or there is no root. Elsewhere an empty `answer` is damage.
+_MAY_BE_EMPTY = frozenset({"ab", "polynomial_equations", "string_manipulation"})
+
 
 def verify(answer: str, entry: Json) -> float:
     """`entry` is a row as read from JSONL: `question`, `answer`, `metadata` and maybe `task_config`."""
@@ -27,12 +30,12 @@ def verify(answer: str, entry: Json) -> float:
 
 def own_answer(entry: Json) -> str | None:
     """A right answer, taken from the row; None where the task ships none. Raises if the row has lost it."""
-    find = OWN_ANSWERS.get(entry["metadata"]["source_dataset"])
-    if find is not None:
+    task = entry["metadata"]["source_dataset"]
+    if find := OWN_ANSWERS.get(task):
         return find(entry)
     answer = entry.get("answer")
-    if not isinstance(answer, str):
-        raise ValueError("the row's answer is missing or is not text")
+    if not isinstance(answer, str) or not (answer or task in _MAY_BE_EMPTY):
+        raise ValueError("the row's answer is missing, empty or not text")
     return answer
 
 
@@ -40,7 +43,7 @@ def _score(answer: str, entry: Json) -> float:
     task = entry["metadata"]["source_dataset"]
     dataset = load(task, entry.get("task_config"))
     if not answer or answer.isspace():
-        return 0.0
+        return float(task in _MAY_BE_EMPTY and entry["answer"] == "")
     correction = CORRECTIONS.get(task)
     score = float(correction(dataset, answer, entry) if correction else dataset.score_answer(answer, entry))
     if not 0.0 <= score <= 1.0:  # Clamping would turn a scorer's slip into a pass.

@@ -38,6 +38,20 @@ async def test_a_reply_that_is_cut_off_or_empty_scores_0():
     assert verdicts == [Verdict("truncated", 0.0, 0.0)] * 2 + [Verdict("no_answer", 0.0, 0.0)] * 3
 
 
+async def test_an_empty_tag_passes_where_the_right_answer_is_empty():
+    row = {"question": "A# #A", "answer": "", "metadata": {"source_dataset": "ab"}}
+    assert await judge("<answer>\n</answer>", "", "A#", row=row) == [
+        Verdict("scored", 1.0, 1.0, "", "tag"),
+        Verdict("no_answer", 0.0, 0.0),
+        Verdict("scored", 0.0, 0.0, "A#", "text"),
+    ]
+
+
+async def test_a_row_whose_answer_was_emptied_gives_no_0():
+    verdicts = await judge("30", "<answer></answer>", row=SUM | {"answer": ""})
+    assert brief(verdicts) == [("score_error", None)] * 2
+
+
 async def test_a_thousand_right_answers_at_once_all_pass_under_a_tight_limit():
     verdicts = await judge(*["30"] * 1000, score_timeout=0.1, score_workers=2)
     assert set(brief(verdicts)) == {("scored", 1.0)}

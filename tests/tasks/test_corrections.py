@@ -65,7 +65,10 @@ CASES = [
         | {"(9*x)**99999999": 0, "((9**9999)**9999)**9999": 0, "x**2 - 1 + 1/0": 0},
     ),
     (entry("polynomial_equations", "1.0, 2.0"), {"2, 1": 1, "1, 2, 1/2": 0.5, "1": 0.5, "nan, nan": 0}),
-    (entry("polynomial_equations", ""), {'""': 1, "I do not know": 0}),
+    (entry("polynomial_equations", ""), {'""': 1, "": 1, "I do not know": 0}),
+    (entry("ab", ""), {"": 1, "A#": 0}),
+    (entry("ab", "A#"), {"": 0}),
+    (entry("string_manipulation", ""), {"": 1, "a": 0}),
     (entry("complex_arithmetic", "1 + 2i", result=[1, 2]), {"(1+2j)": 1, "NaN": 0, "1 + n a n i": 0}),
     (entry("number_sorting", "['1.0', '2.5']"), {"[1, 2.5]": 1, "[1, 2]": 0, "[NaN, NaN]": 0, "{}": 0}),
     (
@@ -87,6 +90,8 @@ CASES = [
     (entry("word_sorting", "a, b", sorted_words=["a", "b"]), {"a,b,": 1, "a, b, c, d": 0.5, "b, a": 0.2}),
     (entry("figlet_font", "STENOGRAPHER"), {"stenographer": 1, "STENOGRAPHIC": 0.9, "STE": 0.3}),
     (entry("codeio", "[1, 2]"), {"[1,2]": 1, "[2, 1]": 0}),
+    (entry("codeio", "[false, 2]"), {"[false,2.0]": 1, "[0, 2]": 0}),
+    (entry("codeio", '{"a": true}'), {'{"a":true}': 1, '{"a": 1}': 0.99}),
     (entry("codeio", '{"a": 1}'), {'{"a":' + " " * 20_000 + "1.0}": 1, '{"a": "1"}': 0.99}),
     (
         entry("survo", "1 4 5\n4 1 5\n5 5 10", **SURVO),
@@ -105,7 +110,7 @@ CASES = [
     ),
     (
         logic("P", "(P → Q)", "(R ∧ P)"),
-        {"P ∧ Q": 1, "Q ∨ R": 1, "Q": 0.25, "¬Q": 0.05, "Q ∨ maybe": 0.05}
+        {"P ∧ Q": 1, "Q ∨ R": 1, "Q": 0.25, "¬Q": 0.05, "Q ∨ maybe": 0.05, "Q ∨ R.": 1}
         | dict.fromkeys(["P ∨ ¬P", "Q → Q", "P", "P → Q", "¬¬(P → Q)", "P ∧ R", "(P → Q) ∧ (R ∨ ¬R)"], 0)
         | dict.fromkeys(
             ["P ∧ (P → Q) ∧ (R ∧ P)", "R ∧ P ∧ (P → Q)", " ∨ ".join("Pabcdefghijklmnopqrstuvwxyz")], 0

@@ -1,5 +1,6 @@
 """propositional_logic takes any conclusion that follows, so answers that say nothing are always rewarded."""
 
+import re
 from collections.abc import Hashable
 from itertools import combinations
 from typing import Any
@@ -31,7 +32,10 @@ def propositional_logic(dataset: Any, answer: str, entry: Json) -> float:
         return score
     if _says_nothing(dataset, conclusion, {_shape(premise) for premise in premises}):
         return 0.0
-    return 0.05 if stray and score == 1.0 else score
+    if not stray or score < 1.0:
+        return score
+    # The library reads a full stop as part of the last term, which does not make a right answer prose.
+    return propositional_logic(dataset, answer[:-1], entry) if re.search(r"[A-Z]\.\Z", answer) else 0.05
 
 
 def _read(text: str) -> Any:

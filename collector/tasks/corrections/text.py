@@ -12,9 +12,9 @@ def codeio(dataset: Any, answer: str, entry: Json) -> float:
     The library compares as JSON only what has braces, and its tree distance is 0 between `"1"` and `1`.
     That distance takes minutes on an answer that is many times too long.
     """
-    expected = json.loads(entry["answer"])
+    expected = _strict(json.loads(entry["answer"]))
     try:
-        if answer.strip() == entry["answer"].strip() or json.loads(answer) == expected:
+        if answer.strip() == entry["answer"].strip() or _strict(json.loads(answer)) == expected:
             return 1.0
     except ValueError:
         pass
@@ -22,6 +22,15 @@ def codeio(dataset: Any, answer: str, entry: Json) -> float:
         raise ValueError("far longer than the right answer")
     score = float(dataset.score_answer(answer, entry))
     return 0.99 if score == 1.0 else score
+
+
+def _strict(value: Any) -> Any:
+    """JSON in a form whose `true` does not equal 1, as Python's does."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    return (value,) if isinstance(value, bool) else value
 
 
 def figlet_font(dataset: Any, answer: str, entry: Json) -> float:
