@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from collector.cli.flags import flags_from
-from collector.errors import Exit
+from collector.errors import Exit, OutputError
 from collector.settings.dataset import DatasetSettings
 
 
@@ -25,5 +25,7 @@ def dataset(
 
     from collector.tasks.generate import write_dataset
 
+    if output.suffix.lower() == ".parquet":
+        raise OutputError("Prompts are written as .jsonl. `collector export` turns that into .parquet.")
     asyncio.run(write_dataset(DatasetSettings.parse(flags), output.expanduser(), overwrite=overwrite))
     return Exit.DONE

@@ -96,7 +96,7 @@ def _understand(body: Json, needs_known_task: bool) -> tuple[Prompt, Reply]:
     prompt = Prompt(0, {key: value for key, value in body.items() if key not in ROLLOUT_KEYS})
     try:
         reply = Reply.from_response(body["response"])
-    except (AttributeError, KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         raise _unfit("'response' must be a Responses object, with an 'output' list.") from None
     if needs_known_task and prompt.task not in CATEGORY_OF:
         hint = did_you_mean(prompt.task[:100], CATEGORY_OF) or " `collector tasks` lists them."

@@ -21,7 +21,7 @@ STATE, PLACE = 0, 1
 IDLE, RUNNING, LOADING = 0, 1, 2
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_CHANGES = frozenset({"os.remove", "os.rename", "os.truncate", "os.link", "os.symlink"})
+_CHANGES = {f"os.{name}" for name in ("remove", "rename", "truncate", "link", "symlink", "mkdir", "rmdir")}
 _WATCHED = _CHANGES | {"open", "import"}
 _status: Any = bytearray(2)
 
@@ -72,7 +72,7 @@ def _refuse_writing(event: str, args: tuple[Any, ...]) -> None:
     if isinstance(args[0], int) or (event == "open" and not args[2] & _WRITING):
         return
     path = os.fsdecode(args[0])
-    if path != os.devnull and ".pyc" not in path:
+    if path != os.devnull and "__pycache__" not in path and ".pyc" not in path:
         raise PermissionError(f"a worker may not write files ({path})")
 
 

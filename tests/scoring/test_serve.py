@@ -78,10 +78,11 @@ async def test_what_cannot_be_judged_is_an_error_and_never_a_0(address):
         ("[" * 100_000, 400, "nested"),
         (json.dumps(ROW), 422, "'response'"),
         (json.dumps(ROW | {"response": {"output": [1]}}), 422, "'response'"),
+        (json.dumps(ROW | {"response": {"output": [], "usage": {"input_tokens": "x"}}}), 422, "'response'"),
         (json.dumps(body("30", metadata={"source_dataset": "chain_sums"})), 422, "Did you mean chain_sum?"),
         (json.dumps(body("30" * 2**20)), 413, "--max-body-mb"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 async def test_a_bad_request_is_told_why(address, data, status, words):
     got, answer = await post(f"{address}/verify", data=io.BytesIO(data.encode()))

@@ -54,6 +54,8 @@ ACTS = {
     "print": lambda: os.write(1, b"noise") and os.write(2, b"noise") and None,
     "write": lambda path: Path(path).write_text("x"),
     "remove": os.remove,
+    "mkdir": os.mkdir,
+    "rmdir": os.rmdir,
     "spawn": lambda: subprocess.Popen(["sleep", "60"]).pid,
     "pid": os.getpid,
     "hash": lambda: hash("text"),

@@ -1,14 +1,16 @@
+import copy
 import json
 import os
 import signal
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 from collector.errors import CollectorError, OutputError
 from collector.records import PARAMS
-from collector.tasks import makers
+from collector.tasks import library, makers
 from collector.tasks.catalogue import CATEGORY_OF
 from collector.tasks.verify import own_answer, verify
 from tests.support import COMMAND, read_jsonl, run, wait_for, write_jsonl
@@ -28,6 +30,38 @@ def test_an_item_whose_own_answer_fails_is_replaced_and_reported(caplog):
     assert 117 not in [row["metadata"]["source_index"] for row in rows]
     assert all(verify(own_answer(row), row) == 1 for row in rows)
     assert "its own answer does not pass" in caplog.text
+
+
+def captured(row):
+    """How many white stones each black move takes, by playing it on the library's board."""
+    game, board = library.load("tsumego", None), row["metadata"]["board"]
+    taken = {}
+    for line, column in product(range(len(board)), repeat=2):
+        if board[line][column] == ".":
+            after = copy.deepcopy(board)
+            game._ko_point = None
+            game._make_move(after, line, column, "X")
+            taken[f"{chr(ord('A') + column)}{len(board) - line}"] = str(board).count("O") - str(after).count(
+                "O"
+            )
+    return taken
+
+
+def test_a_tsumego_board_whose_planted_move_is_not_the_best_is_replaced_unless_pinned(caplog):
+    def is_best(row):
+        taken = captured(row)
+        return 0 < taken.get(row["answer"], 0) == max(taken.values())
+
+    assert all(map(is_best, make(task="tsumego", size=20)))
+    assert "its planted move is not the best capture" in caplog.text
+    assert not all(map(is_best, make(task="tsumego", size=20, config={"seed": 42})))
+
+
+def test_an_unsolved_integral_is_written_in_closed_form():
+    (row,) = make(task="intermediate_integration", size=1, config={"seed": 48})
+    assert "Integral" in remade(row)["answer"]
+    assert "Integral" not in row["answer"]
+    assert verify(row["answer"], row) == 1
 
 
 def test_a_task_whose_items_hang_is_reported_and_the_others_make_up_the_size(monkeypatch, caplog):
@@ -112,6 +146,11 @@ def test_an_existing_file_is_replaced_only_with_overwrite_and_never_when_it_is_e
     with pytest.raises(OutputError, match="also the input"):
         make(task="lcm", exclude="p.jsonl")
     assert read_jsonl("p.jsonl") == before
+
+
+def test_json_lines_are_not_written_under_a_parquet_name():
+    assert "collector export" in run("dataset", "--task", "gcd", "--output", "p.parquet", status=2).stderr
+    assert not os.listdir()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

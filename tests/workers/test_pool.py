@@ -93,9 +93,11 @@ async def test_a_call_that_blocks_for_ever_is_given_up(monkeypatch):
 
 async def test_workers_print_nothing_and_change_no_file(capfd):
     Path("kept").touch()
+    Path("folder").mkdir()
+    changes = ["write marker", "remove kept", "mkdir new", "rmdir folder"]
     async with open_pool() as pool:
-        assert await outcomes(pool, "print", "write marker", "remove kept") == [1, Raised, Raised]
-    assert os.listdir() == ["kept"]
+        assert await outcomes(pool, "print", *changes) == [1, *[Raised] * 4]
+    assert sorted(os.listdir()) == ["folder", "kept"]
     assert capfd.readouterr() == ("", "")
 
 
