@@ -28,6 +28,11 @@ Side = dict[int, tuple[int, list[float]]]
 
 def content_rule(paths: Sequence[Path]) -> Identify:
     """Match by question, which survives a change of template; by the user's turns if a file has none."""
+    for path in paths:
+        if path.is_fifo():  # This look at its first row would eat some of it.
+            raise InputError(
+                f"{path} is a pipe, and --against reads each file twice. Save it, and name that."
+            )
     firsts = [first[2] for path in paths if (first := next(scan(path), None))]
     return _by_question if all("question" in first.prompt.row for first in firsts) else _by_user_turns
 

@@ -46,7 +46,10 @@ def pass_interval(shapes: Shapes) -> list[float] | None:
         squares = sum(count * (c - rate * n) ** 2 for (n, c), count in shapes.items())
         variance = squares / rollouts**2 * prompts / (prompts - 1)
         effective = min(rate * (1 - rate) / variance, rollouts) if variance else rollouts
-        size = max(size, effective * (Z95 / t95(prompts - 1)) ** 2)
+        # Where passes or failures are rare, only the few prompts that have one show how they cluster.
+        solved = sum(count for (_, c), count in shapes.items() if c)
+        missed = sum(count for (n, c), count in shapes.items() if c < n)
+        size = max(size, effective * (Z95 / t95(min(prompts - 1, solved, missed))) ** 2)
     centre = rate + Z95**2 / (2 * size)
     reach = Z95 * math.sqrt(rate * (1 - rate) / size + (Z95 / (2 * size)) ** 2)
     return [abs(round((centre + side * reach) / (1 + Z95**2 / size), 12)) for side in (-1, 1)]

@@ -8,7 +8,7 @@ any other prompt with that index stays apart. A rollout that stands in two files
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from collector.errors import InputError
@@ -33,17 +33,10 @@ def tally_files(
     tally, models = Tally(), set()
     copies = _Copies() if len(paths) > 1 else None
     for source, path in enumerate(paths):
-        manifest, seen = Manifest.load(path) if path.name else None, Seen()
+        manifest = Manifest.load(path) if path.name else None
         tally.unbiased_repeats = manifest.unbiased_repeats if manifest else None
-        for number, _, rollout in scan(path, exact=False):
-            if not seen.add(rollout.prompt.index, rollout.repeat):
-                continue
-            verdict = rollout.verdict
-            if verdict.reward is not None and not math.isfinite(verdict.reward):
-                verdict.outcome, verdict.score, verdict.reward = "score_error", None, None
+        for number, rollout in countable(path, exact=False):
             try:
-                if not isinstance(verdict.outcome, str):
-                    raise TypeError
                 identity = _same_job(rollout) if copies else 0
                 if copies and copies.repeats(rollout, identity):
                     continue
@@ -52,16 +45,31 @@ def tally_files(
                 if watch:
                     watch(rollout)
             except (AttributeError, KeyError, TypeError):
-                raise InputError(
-                    f"{path}, line {number}: its messages, task, outcome or usage have the wrong form. "
-                    "Repair or delete that line."
-                ) from None
+                raise _wrong_form(path, number, "messages, question or model") from None
     if copies and copies.count:
         log.info("Counted once: %s that more than one file holds.", amount(copies.count, "rollout"))
     if len(models) > 1:
         names = printable(", ".join(sorted(map(str, models))[:5]))
         log.warning("warning: these figures mix models (%s). To compare two runs, use --against.", names)
     return tally
+
+
+def countable(path: Path, *, exact: bool) -> Iterator[tuple[int, Rollout]]:
+    """Each rollout once, with its line number. Reports and exports both read through this, and so agree."""
+    seen = Seen()
+    for number, _, rollout in scan(path, exact=exact):
+        if not seen.add(rollout.prompt.index, rollout.repeat):
+            continue
+        verdict = rollout.verdict
+        if not (type(rollout.task) is type(verdict.outcome) is type(rollout.reply.finish_reason) is str):
+            raise _wrong_form(path, number, "task_name, outcome or finish_reason")
+        if verdict.reward is not None and not math.isfinite(verdict.reward):
+            verdict.outcome, verdict.score, verdict.reward = "score_error", None, None
+        yield number, rollout
+
+
+def _wrong_form(path: Path, number: int, parts: str) -> InputError:
+    return InputError(f"{path}, line {number}: its {parts} has the wrong form. Repair or delete that line.")
 
 
 def _same_job(rollout: Rollout) -> int:

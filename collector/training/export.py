@@ -17,11 +17,11 @@ from tqdm import tqdm
 from collector.errors import InputError, require_extra
 from collector.files import parse_line, read_lines, refuse_same_file, whole_file
 from collector.jsonio import Json, dumps
+from collector.metrics.load import countable
 from collector.prompts.reader import read_prompts
 from collector.records import PARAMS, Prompt, Rollout
 from collector.settings.export import ExportSettings
 from collector.store.manifest import Manifest
-from collector.store.reader import read_rollouts
 from collector.training import rows
 from collector.training.shelf import Shelf
 from collector.training.sieve import Sieve
@@ -80,7 +80,9 @@ class _Export:
         return made
 
     def _rollouts(self) -> Iterator[Rollout]:
-        for rollout in tqdm(read_rollouts(self.path), unit=" rollouts", delay=2, disable=None, leave=False):
+        # Keeping huge integers whole costs half as much as parsing, and sft and dpo write no entry.
+        found = countable(self.path, exact=self.settings.format not in ("sft", "dpo"))
+        for _, rollout in tqdm(found, unit=" rollouts", delay=2, disable=None, leave=False):
             self.summary.read += 1
             self.sieve.add(rollout)
             yield rollout
@@ -93,25 +95,30 @@ class _Export:
     def _flat(self) -> Iterator[Json]:
         for rollout in self._rollouts():
             self.summary.keep(rollout)
-            yield rows.flat(self._checked(rollout))
+            yield rows.flat(rollout, self._messages(rollout.prompt))
 
     def _sft(self) -> Iterator[Json]:
         settings, dropped = self.settings, self.summary.dropped
         passes = Shelf[Rollout](self._spool(), settings.per_prompt)
+        earlier_replies = False
         for rollout in self._rollouts():
             if _usable_pass(rollout):
-                passes.offer(rollout.prompt.index, rollout.repeat, rollout)
+                if passes.offer(rollout.prompt.index, rollout.repeat, rollout):
+                    earlier_replies |= any(
+                        turn["role"] == "assistant" for turn in self._messages(rollout.prompt)
+                    )
             else:
                 dropped["not judged" if rollout.verdict.score is None else "not passed"] += 1
         for index in passes.indices():
             if reason := self.sieve.objection(index):
                 dropped[reason] += passes.count(index)
                 continue
-            for rollout in map(self._checked, passes.take(index)):
+            for rollout in passes.take(index):
+                if settings.token_ids:
+                    yield rows.sft_tokens(self._with_token_ids(rollout))
+                else:
+                    yield rows.sft(rollout, settings.reasoning, parted=earlier_replies)
                 self.summary.keep(rollout)
-                yield (
-                    rows.sft_tokens(rollout) if settings.token_ids else rows.sft(rollout, settings.reasoning)
-                )
         dropped["over --per-prompt"] = self.summary.read - self.summary.kept - dropped.total()
 
     def _dpo(self) -> Iterator[Json]:
@@ -129,7 +136,7 @@ class _Export:
                 self.summary.dropped["without a failure" if passes.count(index) else "without a pass"] += 1
             for chosen, rejected in zip(passes.take(index), failures.take(index), strict=False):
                 self.summary.keep(chosen, rejected)
-                yield rows.dpo(self._checked(chosen), rejected, self.settings.reasoning)
+                yield rows.dpo(self._messages(chosen.prompt), chosen, rejected, self.settings.reasoning)
 
     def _prompts(self) -> Iterator[Json]:
         firsts = Shelf[tuple[Prompt, int]](self._spool(), 1)
@@ -169,7 +176,7 @@ class _Export:
                 yield index
 
     def _prompt_row(self, prompt: Prompt, prompt_tokens: int, reply_tokens: int) -> Json:
-        self._check_messages(prompt)
+        self._messages(prompt)
         if not rows.entry_of(prompt):
             raise InputError(
                 f"{self.path}: prompt {prompt.index} has no question or answer to score with (NeMo Gym's "
@@ -184,19 +191,20 @@ class _Export:
         except (AttributeError, TypeError, ValueError):
             raise self._damaged(prompt, f"{PARAMS}.metadata") from None
 
-    def _checked(self, rollout: Rollout) -> Rollout:
-        self._check_messages(rollout.prompt)
-        if self.settings.token_ids and not (rollout.reply.prompt_token_ids and rollout.reply.token_ids):
+    def _with_token_ids(self, rollout: Rollout) -> Rollout:
+        if not all(
+            ids and isinstance(ids, list) for ids in (rollout.reply.prompt_token_ids, rollout.reply.token_ids)
+        ):
             raise InputError(
                 f"{self.path}: prompt {rollout.prompt.index}, repeat {rollout.repeat} has no token ids. "
                 "Collect with --token-ids, or export text by leaving that flag out."
             )
         return rollout
 
-    def _check_messages(self, prompt: Prompt) -> None:
+    def _messages(self, prompt: Prompt) -> list[Json]:
         try:
-            if prompt.messages:
-                return
+            if (messages := prompt.messages) and all(isinstance(turn["role"], str) for turn in messages):
+                return messages
         except (AttributeError, KeyError, TypeError):
             pass
         raise self._damaged(prompt, f"messages in {PARAMS}.input")

@@ -23,11 +23,14 @@ def assistant(reply: Reply, reasoning: str) -> Json:
     return {"role": "assistant", "content": f"<think>\n{thought}\n</think>\n\n{answer}"}
 
 
-def sft(rollout: Rollout, reasoning: str) -> Json:
+def sft(rollout: Rollout, reasoning: str, *, parted: bool) -> Json:
+    """`parted` adds the two columns that keep earlier replies, such as worked examples, out of TRL's loss."""
     # Earlier turns get the field too: Arrow gives all the messages of a column one type.
     blank = {} if reasoning == "inline" else {reasoning: ""}
     earlier = [message | blank for message in rollout.prompt.messages]
-    return {"messages": [*earlier, assistant(rollout.reply, reasoning)], **_origin(rollout)}
+    last = [assistant(rollout.reply, reasoning)]
+    parts = {"prompt": earlier, "completion": last} if parted else {}
+    return {"messages": earlier + last, **parts, **_origin(rollout)}
 
 
 def sft_tokens(rollout: Rollout) -> Json:
@@ -36,9 +39,9 @@ def sft_tokens(rollout: Rollout) -> Json:
     return {"input_ids": prompt + sampled, "labels": labels, **_origin(rollout)}
 
 
-def dpo(chosen: Rollout, rejected: Rollout, reasoning: str) -> Json:
+def dpo(messages: list[Json], chosen: Rollout, rejected: Rollout, reasoning: str) -> Json:
     return {
-        "prompt": chosen.prompt.messages,
+        "prompt": messages,
         "chosen": [assistant(chosen.reply, reasoning)],
         "rejected": [assistant(rejected.reply, reasoning)],
         "task": chosen.task,
@@ -46,9 +49,8 @@ def dpo(chosen: Rollout, rejected: Rollout, reasoning: str) -> Json:
     }
 
 
-def flat(rollout: Rollout) -> Json:
+def flat(rollout: Rollout, messages: list[Json]) -> Json:
     prompt, reply, verdict = rollout.prompt, rollout.reply, rollout.verdict
-    messages = prompt.messages
     return {
         **_origin(rollout),
         "category": CATEGORY_OF.get(rollout.task),
@@ -57,7 +59,7 @@ def flat(rollout: Rollout) -> Json:
         "passed": None if verdict.score is None else verdict.passed,
         "score": verdict.score,
         "reward": verdict.reward,
-        "question": messages[-1]["content"] if messages else None,
+        "question": messages[-1]["content"],
         "expected_answer": _text(prompt.row.get("answer")),
         "extracted_answer": _text(verdict.answer),
         "answer_source": verdict.answer_source,

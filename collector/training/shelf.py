@@ -20,13 +20,15 @@ class Shelf(Generic[Item]):
         self._limit = limit
         self._slots: dict[int, tuple[int, ...]] = {}  # A slot is a rank above an offset: one small object.
 
-    def offer(self, index: int, rank: int, item: Item) -> None:
+    def offer(self, index: int, rank: int, item: Item) -> bool:
+        """Says whether the item is kept, for now."""
         slots = self._slots.get(index, ())
         place = bisect(slots, rank << _OFFSET_BITS)
         if place < self._limit:
             slot = rank << _OFFSET_BITS | self._spool.tell()
             self._slots[index] = (*slots[:place], slot, *slots[place : self._limit - 1])
             pickle.dump(item, self._spool)
+        return place < self._limit
 
     def indices(self) -> list[int]:
         return sorted(self._slots)

@@ -28,8 +28,10 @@ class Summary:
         """Count one row, made of these rollouts."""
         self.kept += 1
         for reply in (rollout.reply for rollout in rollouts):
-            ids = len(reply.prompt_token_ids or ()) + len(reply.token_ids or ())
-            self.longest_row = max(self.longest_row, ids or reply.input_tokens + reply.output_tokens)
+            length = reply.input_tokens + reply.output_tokens
+            if self.settings.token_ids:
+                length = len(reply.prompt_token_ids or ()) + len(reply.token_ids or ())
+            self.longest_row = max(self.longest_row, length)
 
     def keep_prompt(self, prompt: Prompt, prompt_tokens: int, reply_tokens: int) -> None:
         self.kept += 1

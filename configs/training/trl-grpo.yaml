@@ -12,5 +12,6 @@ max_completion_length: 8192
 num_generations: 8
 learning_rate: 1.0e-6
 per_device_train_batch_size: 1
+# 64 replies are 8 prompts a step, for each GPU. With a smaller file, TRL takes no step at all.
 gradient_accumulation_steps: 64
 num_train_epochs: 1

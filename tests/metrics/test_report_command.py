@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -114,6 +115,12 @@ def test_against_matches_across_templates_and_files_without_questions(figures):
         assert figures(this, against=other)["against"]["overall"]["prompts"] == 1
     with pytest.raises(InputError, match="no judged prompt in common"):
         report(this, against=save("other.jsonl", [rollout(question="Another?")]))
+
+
+def test_against_refuses_a_pipe():
+    os.mkfifo("pipe")
+    with pytest.raises(InputError, match="is a pipe"):
+        report(Path("pipe"), against=save("run.jsonl", [rollout()]))
 
 
 def test_a_reward_that_is_not_a_number_is_null(figures):

@@ -144,6 +144,17 @@ def test_the_interval_covers_the_truth_though_repeats_are_correlated(prompts, re
     assert 0.92 <= covered / 400 <= 0.99
 
 
+@pytest.mark.parametrize("rare", ["passes", "failures"])
+def test_the_interval_covers_the_truth_when_few_prompts_hold_the_rare_outcome(rare):
+    chance, covered = random.Random(2), 0
+    for _ in range(400):
+        rates = [chance.betavariate(0.05, 0.95) for _ in range(30)]
+        counts = [sum(chance.random() < p for _ in range(8)) for p in rates]
+        low, high = pass_interval(Counter((8, c if rare == "passes" else 8 - c) for c in counts))
+        covered += low <= (0.05 if rare == "passes" else 0.95) <= high
+    assert covered / 400 >= 0.94
+
+
 def test_repeats_that_always_agree_do_not_narrow_the_interval():
     once, often = (pass_interval(Counter({(n, n): 5, (n, 0): 5})) for n in (1, 16))
     assert once == often == approx([0.2366, 0.7634], abs=1e-4)

@@ -39,6 +39,16 @@ def rollouts(*prompts):
     return [rollout(index, *pair) for index, marks in enumerate(prompts) for pair in enumerate(marks)]
 
 
+def with_worked_example(items):
+    example = [
+        {"role": "user", "content": "And 9, 6?"},
+        {"role": "assistant", "content": "<answer>3</answer>"},
+    ]
+    for item in items:
+        item.prompt.row["responses_create_params"]["input"][1:1] = example
+    return items
+
+
 def write_run(items, path="run.jsonl", **settings):
     Manifest(settings=Settings(**settings).public()).save(Path(path))
     return write_jsonl(path, [item.to_row() for item in items])

@@ -12,7 +12,7 @@ from collector.settings import Settings
 from collector.settings.export import ExportSettings
 from collector.training.export import write_export
 from tests.support import read_jsonl, reference_data, run, write_jsonl
-from tests.training.samples import export, prompt_row, rollouts, write_run
+from tests.training.samples import export, prompt_row, rollouts, with_worked_example, write_run
 
 RUN = ("FPPP", "FFFF", "PPPP", "?TFP", "P??P")
 
@@ -41,6 +41,14 @@ def test_reasoning_can_go_in_a_field(field):
         "content": "<answer>2</answer>",
         field: "thought 0.0",
     }
+
+
+def test_worked_examples_part_every_row_into_prompt_and_completion():
+    plain, [shown] = rollouts("P"), with_worked_example(rollouts("F", "P")[1:])
+    assert "prompt" not in export(write_run(plain), "sft")[1][0]
+    _, rows = export(write_run([*plain, shown]), "sft", "out.parquet")
+    assert [(len(row["prompt"]), len(row["completion"])) for row in rows] == [(2, 1), (4, 1)]
+    assert all(row["prompt"] + row["completion"] == row["messages"] for row in rows)
 
 
 def test_a_reply_without_reasoning_gets_no_empty_thought():
@@ -208,14 +216,36 @@ def test_wrong_files_are_refused():
         export(write_jsonl("bad.jsonl", [rollouts("P")[0].to_row() | {"responses_create_params": 3}]), "sft")
 
 
-def test_numbers_saved_as_text_are_refused():
+def test_token_counts_saved_as_text_are_read_as_numbers():
     [item] = rollouts("P")
-    item.latency_s = "0.5"
-    with pytest.raises(InputError, match="does not fit its Parquet column"):
-        export(write_run([item]), "flat", "out.parquet")
     item.reply.input_tokens = item.reply.output_tokens = "20"
-    with pytest.raises(InputError, match=r"wrong form|response\.usage"):
-        export(write_run([item]), "sft")
+    assert export(write_run([item]), "sft")[0].longest_row == 40
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        ({"response": {"output": [], "usage": {"output_tokens": "many"}}}, "line 2.*wrong form"),
+        ({"task_name": ["gcd"]}, "line 2.*task_name"),
+        ({"outcome": {"a": 1}}, "line 2.*outcome"),
+        ({"finish_reason": [1]}, "line 2.*finish_reason"),
+        ({"responses_create_params": {"input": [{"role": 1, "content": "?"}]}}, "no readable messages"),
+        ({"latency_s": "0.5"}, "does not fit its Parquet column"),
+    ],
+)
+def test_damaged_rows_are_refused(damage, words):
+    sound, damaged = (item.to_row() for item in rollouts("PF"))
+    with pytest.raises(InputError, match=words):
+        export(write_jsonl("bad.jsonl", [sound, damaged | damage]), "flat", "out.parquet")
+
+
+def test_a_reward_that_is_not_a_number_is_no_failure():
+    passed, odd = (item.to_row() for item in rollouts("PF"))
+    odd |= dict.fromkeys(("reward", "score"), float("nan"))
+    Path("run.jsonl").write_text(f"{json.dumps(passed)}\n{json.dumps(odd)}\n")
+    for form, flags, words in (("dpo", {}, "without a failure"), ("grpo", {"mixed": True}, "not mixed")):
+        with pytest.raises(InputError, match=words):
+            export("run.jsonl", form, **flags)
 
 
 def test_nemo_gyms_rollouts_give_text_but_no_entry():

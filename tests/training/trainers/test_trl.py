@@ -23,7 +23,7 @@ import trl
 
 from collector.training import thinking
 from tests.support import write_jsonl
-from tests.training.samples import export, prompt_row, rollouts, write_run
+from tests.training.samples import export, prompt_row, rollouts, with_worked_example, write_run
 
 ONE_STEP = "--max_steps 1 --use_cpu true --bf16 false --logging_steps 1 --save_strategy no --report_to none"
 
@@ -80,6 +80,18 @@ def test_sft_has_the_reasoning_inside_the_loss(train, template, reasoning):
     learnt = trainer.processing_class.decode(in_the_loss(trainer))
     assert items[1].reply.reasoning.strip() in learnt and "<answer>2</answer>" in learnt
     assert "divisor" not in learnt
+
+
+@pytest.mark.parametrize(
+    ("template", "reasoning"),
+    [("qwen3", "inline"), ("nemotron_3_nano", "reasoning_content"), ("smollm2", "inline")],
+)
+def test_sft_keeps_worked_examples_out_of_the_loss(train, template, reasoning):
+    export(write_run(with_worked_example(rollouts("P"))), "sft", "sft.parquet", reasoning=reasoning)
+    trainer = train("sft", template)
+    learnt = trainer.processing_class.decode(in_the_loss(trainer))
+    assert "thought 0.0" in learnt and "<answer>2</answer>" in learnt
+    assert "<answer>3</answer>" not in learnt
 
 
 def test_sft_trains_on_exactly_the_sampled_ids(train):
