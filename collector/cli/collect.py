@@ -1,6 +1,5 @@
 """`collector collect`."""
 
-import gc
 import json
 import sys
 from pathlib import Path
@@ -31,9 +30,6 @@ def collect(
     from collector.settings.sources import resolve
 
     settings = resolve(with_overrides(flags, overrides), config)
-    # Replies live for a moment and form no cycles, yet by default their churn would start a collection
-    # every few rollouts.
-    gc.set_threshold(50_000)
 
     from collector.metrics.terminal import summary
     from collector.pipeline import job

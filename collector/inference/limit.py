@@ -50,7 +50,7 @@ class Limit:
         pressing = open_now >= 0.9 * self._wanted
         if not gauges.waiting:
             if pressing:
-                step = min(self._step, open_now)
+                step = min(self._step, open_now, max(open_now / 2, BLIND_START))
                 self._step = 2 * step
                 self._set(max(self._wanted, min(open_now + step, 2 * gauges.running)))
             return pressing

@@ -4,19 +4,19 @@ An actor holds nothing that the driver cannot order again, so it may die at any 
 """
 
 import asyncio
-import gc
 from contextlib import AsyncExitStack, suppress
+from typing import Any
 
 from collector.errors import RequestError
 from collector.files import parse_line
 from collector.inference.request import allow_connections
-from collector.pipeline.stages import Draft, Source, local_stages
+from collector.pipeline.stages import Draft, Source, local_stages, rare_garbage_collection
 from collector.prompts.reader import Parser
-from collector.records import Rollout
+from collector.records import Prompt, Reply, Rollout, Verdict
 
 Ask = tuple[str, str, int, bytes, int, int]  # URL, model, index, the input's line, repeat, attempt.
 Order = tuple[int, Ask | bytes | None]  # A ticket, with a request to make, a row to score, or None to cancel.
-Row = tuple[bytes, bool, bool]  # The line, whether it is scored, and whether the thinking came inline.
+Row = tuple[bytes, bool, tuple[Any, ...]]  # The line, whether it is scored, and its outline.
 Delivery = tuple[int, Row | Exception]
 
 BATCH = 512
@@ -24,11 +24,31 @@ _LINGER_S = 0.02  # A call through Ray costs as much as several rollouts, so let
 _QUICK_SCORE_S = 0.5  # After this, the driver gets the reply unscored, to keep it safe and free its slot.
 
 
+def outline(rollout: Rollout) -> tuple[Any, ...]:
+    """What the driver's plan, tally and warnings read of a rollout. It spares the driver parsing the line."""
+    reply, verdict = rollout.reply, rollout.verdict
+    return (
+        (rollout.prompt.index, {"level": rollout.prompt.level}),
+        rollout.repeat,
+        (reply.content, reply.reasoning[:200], reply.finish_reason, reply.input_tokens, reply.output_tokens),
+        reply.inline_thinking,
+        (verdict.outcome, verdict.score, verdict.reward, verdict.answer, verdict.answer_source),
+        (rollout.task, rollout.latency_s, rollout.attempts),
+    )
+
+
+def from_outline(parts: tuple[Any, ...]) -> Rollout:
+    prompt, repeat, reply, inline, verdict, rest = parts
+    rollout = Rollout(Prompt(*prompt), repeat, Reply(*reply), Verdict(*verdict), *rest)
+    rollout.reply.inline_thinking = inline
+    return rollout
+
+
 class Actor:
     async def start(self, parser: Parser) -> None:
         allow_connections()
-        gc.set_threshold(50_000)
         self._stack = AsyncExitStack()
+        self._stack.enter_context(rare_garbage_collection())
         self._stages = await self._stack.enter_async_context(local_stages(parser))
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._outbox: list[Delivery] = []
@@ -55,7 +75,7 @@ class Actor:
         result: Row | Exception
         try:
             draft = await (self._score(order) if isinstance(order, bytes) else self._ask(*order))
-            result = draft.line(), draft.scored, draft.rollout.reply.inline_thinking
+            result = draft.line(), draft.scored, outline(draft.rollout)
         except RequestError as error:
             result = error
         except Exception as error:  # A fault of ours must end the run, and not leave it waiting.

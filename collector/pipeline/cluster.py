@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from collector.errors import CollectorError, Interrupted, RunStopped, SettingsError, require_extra
 from collector.jsonio import loads
-from collector.pipeline.actor import BATCH, Actor, Ask, Order, Row
+from collector.pipeline.actor import BATCH, Actor, Ask, Order, Row, from_outline
 from collector.pipeline.stages import Draft, Source, Stages
 from collector.prompts.reader import Parser
 from collector.records import Rollout
@@ -131,16 +131,18 @@ class _RayStages:
         self._keepers = [asyncio.create_task(self._keep_one()) for _ in range(size)]
 
     async def ask(self, url: str, model: str, source: Source, repeat: int, attempt: int) -> Draft:
-        line, scored, inline = await self._order((url, model, source.index, source.line, repeat, attempt))
-        rollout = Rollout.from_row(loads(line, exact=False))
-        rollout.reply.inline_thinking = inline
+        line, scored, parts = await self._order((url, model, source.index, source.line, repeat, attempt))
+        rollout = from_outline(parts)
+        if self._parser.settings.wandb_project:  # Its table of samples shows the prompt and the reasoning.
+            whole = Rollout.from_row(loads(line, exact=False))
+            rollout.prompt, rollout.reply.reasoning = whole.prompt, whole.reply.reasoning
         return Draft(rollout, scored, line)
 
     async def score(self, draft: Draft) -> None:
         while not draft.scored:
             with suppress(Interrupted):
-                draft.encoded, draft.scored, _ = await self._order(draft.encoded)
-        draft.rollout.verdict = Rollout.from_row(loads(draft.encoded, exact=False)).verdict
+                draft.encoded, draft.scored, parts = await self._order(draft.encoded)
+                draft.rollout.verdict = from_outline(parts).verdict
 
     async def _order(self, order: Ask | bytes) -> Row:
         if self._error or not self._links:

@@ -29,7 +29,7 @@ from collector.pipeline.preparation import (
     refuse_changes,
     refuse_input_as_output,
 )
-from collector.pipeline.stages import Stages, local_stages
+from collector.pipeline.stages import Stages, local_stages, rare_garbage_collection
 from collector.prompts.reader import Parser
 from collector.prompts.sampling import chat_request
 from collector.records import PARAMS, Rollout
@@ -52,7 +52,7 @@ async def run_job(settings: Settings) -> Result:
     """Raises a CollectorError if the job is refused or cannot go on."""
     settings = _with_local_model(settings)
     refuse_input_as_output(settings)
-    with RolloutFile(settings.output_path) as output:
+    with RolloutFile(settings.output_path) as output, rare_garbage_collection():
         return await _Job(settings, output, await prepare(settings, output)).run()
 
 

@@ -1,7 +1,8 @@
 """The two stages that make a rollout, asking and scoring, as they run in this process."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import gc
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from time import monotonic
 from typing import Protocol
@@ -88,3 +89,14 @@ async def local_stages(parser: Parser) -> AsyncIterator[Stages]:
     async with open_session() as session, Scorer(parser.settings) as scorer:
         await scorer.check()
         yield LocalStages(parser, session, scorer)
+
+
+@contextmanager
+def rare_garbage_collection() -> Iterator[None]:
+    """By default, the churn of short-lived replies starts a collection every few rollouts."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

@@ -1,5 +1,6 @@
 """Jobs on real Ray. test_ray.py runs this file in a network namespace that has loopback alone."""
 
+import json
 import os
 import signal
 from contextlib import contextmanager
@@ -74,6 +75,9 @@ def test_until_replicas_faults_and_slow_scoring_give_the_rows_of_one_process(clu
         alone = collect(first, output="alone.jsonl", repeats=4, seed=1, until="mixed")
     assert len(read_jsonl(OUTPUT)) == len(alone)
     assert essence(read_jsonl(OUTPUT)) == essence(alone)
+    assert json.loads(Path("out_metrics.json").read_text()) == json.loads(
+        run("report", OUTPUT, "--json").stdout
+    )
 
 
 def test_a_killed_actor_node_and_driver_lose_nothing_and_repeat_no_row(cluster):
