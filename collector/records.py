@@ -37,9 +37,10 @@ def split_thinking(text: str, *, opened: bool = False) -> tuple[str, str]:
         before = before.lstrip().removeprefix("<think>")
     elif opened:
         return text, ""
-    if after.lstrip().startswith("<think>"):
-        return before + after.lstrip().removeprefix("<think>"), ""
-    return before, after.lstrip("\n") if closed else after
+    content, _, unfinished = after.partition("<think>")
+    if closed or "<think>" in after:
+        content = "" if content.isspace() else content.lstrip("\n")
+    return before + unfinished, content
 
 
 def text_of(content: Any) -> str:

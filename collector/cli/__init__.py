@@ -6,7 +6,7 @@ import signal
 import sys
 from importlib.metadata import version
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from collector.errors import CollectorError, Exit
 
@@ -54,6 +54,10 @@ def main() -> None:
     try:
         status = build_app()(exit_on_error=False, print_error=False)
         sys.stdout.flush()
+    except UnusedCliTokensError as error:
+        extra = " ".join(error.unused_tokens or ())
+        print(f"error: this command takes no more arguments, and got {extra}. See --help.", file=sys.stderr)
+        status = Exit.REFUSED
     except CycloptsError as error:
         print(f"error: {error}", file=sys.stderr)
         status = Exit.REFUSED

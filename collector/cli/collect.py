@@ -33,10 +33,10 @@ def collect(
 
     from collector.metrics.terminal import summary
     from collector.pipeline import job
-    from collector.pipeline.api import run_to_end
+    from collector.pipeline.signals import run_to_end
 
     if dry_run:
-        print(json.dumps(run_to_end(job.dry_run(settings)), indent=2, ensure_ascii=False))
+        print(json.dumps(run_to_end(job.dry_run(settings)), indent=2))
         return 0
     result = run_to_end(job.run_job(settings))
     print(summary(result.report), flush=True)

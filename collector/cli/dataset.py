@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from collector.cli.flags import flags_from
 from collector.errors import Exit, OutputError
+from collector.settings.base import user_path
 from collector.settings.dataset import DatasetSettings
 
 
@@ -21,11 +22,10 @@ def dataset(
 
     Example: collector dataset --tasks knights_knaves,syllogism --size 1000 --output train.jsonl
     """
-    import asyncio
-
+    from collector.pipeline.signals import run_to_end
     from collector.tasks.generate import write_dataset
 
     if output.suffix.lower() == ".parquet":
         raise OutputError("Prompts are written as .jsonl. `collector export` turns that into .parquet.")
-    asyncio.run(write_dataset(DatasetSettings.parse(flags), output.expanduser(), overwrite=overwrite))
+    run_to_end(write_dataset(DatasetSettings.parse(flags), user_path(output), overwrite=overwrite))
     return Exit.DONE

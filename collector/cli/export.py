@@ -5,6 +5,7 @@ from typing import Any
 
 from collector.cli.flags import flags_from
 from collector.errors import Exit
+from collector.settings.base import user_path
 from collector.settings.export import ExportSettings
 
 
@@ -23,5 +24,5 @@ def export(file: Path, /, **flags: Any) -> int:
     """
     from collector.training.export import write_export
 
-    print(write_export(file.expanduser(), ExportSettings.parse(flags)))
+    print(write_export(user_path(file), ExportSettings.parse(flags)))
     return Exit.DONE

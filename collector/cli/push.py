@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from collector.errors import Exit
+from collector.settings.base import user_path
 
 
 def push(files: list[Path], /, *, repo: str, public: bool = False) -> int:
@@ -21,5 +22,5 @@ def push(files: list[Path], /, *, repo: str, public: bool = False) -> int:
     """
     from collector.training.push import push_files
 
-    print(push_files([file.expanduser() for file in files], repo, public=public))
+    print(push_files([user_path(file) for file in files], repo, public=public))
     return Exit.DONE

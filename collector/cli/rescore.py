@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from collector.cli.flags import flags_from
 from collector.errors import Exit
+from collector.settings.base import user_path
 from collector.settings.scoring import ScoringSettings
 
 
@@ -30,7 +31,7 @@ def rescore(
     """
     from collector.pipeline.rescore import rescore_file
 
-    prompts = input and input.expanduser()
-    changes = rescore_file(file.expanduser(), output.expanduser(), flags, prompts, overwrite=overwrite)
+    prompts = input and user_path(input)
+    changes = rescore_file(user_path(file), user_path(output), flags, prompts, overwrite=overwrite)
     print(changes.describe())
     return Exit.NEEDS_RESCORE if changes.outcomes["score_error"] else Exit.DONE

@@ -1,38 +1,32 @@
-"""All replicas together: where the next request goes, and the one place that retries.
-
-A fault that is the server's, such as an outage, costs a rollout none of its retries.
-"""
+"""All replicas together: where the next request goes, and how many may be open."""
 
 import asyncio
 import logging
 import math
-import random
 from collections import deque
 from collections.abc import Callable
 from itertools import islice
 from time import monotonic
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import aiohttp
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
-from collector.errors import Interrupted, RequestError, RunStopped, Transient
+from collector.errors import Interrupted, RequestError, RunStopped, Transient, Unfit
 from collector.inference.replica import Replica
 from collector.inference.request import allow_connections, hide_key
+from collector.inference.retry import BUSY, Retries
+from collector.records import Reply
 from collector.settings import Settings
 
 log = logging.getLogger(__name__)
 
 POLL_S, FAST_POLL_S = 1.0, 0.1
-FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.1, 10.0
-_BUSY = (429, 503)
-_UNAVAILABLE = (*_BUSY, 502, 504)
 _CANDIDATES = 8  # Replicas compared for each request, in rotation, so that a large fleet costs no more.
 
 
 class Answer(Protocol):
     @property
-    def output_tokens(self) -> int: ...
+    def reply(self) -> Reply: ...
 
 
 A = TypeVar("A", bound=Answer)
@@ -42,6 +36,7 @@ A_co = TypeVar("A_co", bound=Answer, covariant=True)
 class Request(Protocol[A_co]):
     index: int
     attempts: int
+    given_up: int
 
     async def send(self, url: str) -> A_co: ...
 
@@ -50,14 +45,17 @@ class Fleet:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession, token_cap: int | None) -> None:
         self.settings = settings
         timeout = settings.timeout or 3 * 3600 + 0.5 * (token_cap or 2**17)
-        self.replicas = [Replica(url, settings.key, session, timeout) for url in settings.base_url]
+        self.replicas = [
+            Replica(url, settings.key, session, timeout, self._place) for url in settings.base_url
+        ]
         self.in_flight = self.retries = 0
         self.on_room: Callable[[], None] = lambda: None
         self._fixed = settings.concurrency is not None
+        self._models: set[str] = set()  # As replies name them.
         self._most = self._fit_open_files()
         self.concurrency = 0
         self._roomy = dict.fromkeys(self.replicas)
-        self._waiters: deque[tuple[asyncio.Future[Replica], Replica]] = deque()
+        self._waiters: deque[tuple[asyncio.Future[Replica], Replica | None]] = deque()
         self._count_concurrency()
 
     def _fit_open_files(self) -> int:
@@ -105,8 +103,9 @@ class Fleet:
                 waiter.set_result(self.claim(avoid))
         self.on_room()
 
-    async def ask(self, request: Request[A], replica: Replica) -> A:
-        """The answer, first tried on a claimed replica. Raises the RequestError that ended the attempts."""
+    async def ask(self, request: Request[A], replica: Replica | None) -> A:
+        """The answer, first tried on the claimed replica. Raises the RequestError that ended the attempts."""
+        replica = replica or await self._wait_for_room(None)
         try:
             return await self._attempt(request, replica)
         except Transient as error:
@@ -115,37 +114,16 @@ class Fleet:
         return await self._retry(request, replica, first)
 
     async def _retry(self, request: Request[A], replica: Replica, first: Transient) -> A:
-        faults = pauses = 0
+        retries = Retries(self.settings, request.index, replica)
 
-        def fault_of(state: RetryCallState) -> Any:
-            return state.outcome and state.outcome.exception()
+        async def again() -> A:
+            retries.replica = await self._wait_for_room(retries.replica)
+            self.retries += 1
+            return await self._attempt(request, retries.replica)
 
-        def spent(state: RetryCallState) -> bool:
-            return faults > self.settings.retries
+        return await retries.run(first, again)
 
-        def pause(state: RetryCallState) -> float:
-            error: Transient = fault_of(state)
-            backoff = min(FIRST_BACKOFF_S * 2 ** min(max(pauses - 1, 0), 16), MAX_BACKOFF_S)
-            return error.retry_after + random.uniform(0, backoff * (5 if error.status in _BUSY else 1))
-
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(Transient), stop=spent, wait=pause, reraise=True
-        )
-        async for attempt in retrying:
-            with attempt:
-                try:
-                    if attempt.retry_state.attempt_number == 1:
-                        raise first
-                    replica = await self._wait_for_room(replica)
-                    self.retries += 1
-                    return await self._attempt(request, replica)
-                except Transient as error:
-                    faults += not await self._is_outage(error, replica, request.index)
-                    pauses += replica.up  # While it is down, the health checks do the waiting.
-                    raise
-        raise AssertionError("tenacity reraises the last error")
-
-    async def _wait_for_room(self, avoid: Replica) -> Replica:
+    async def _wait_for_room(self, avoid: Replica | None) -> Replica:
         if self.has_room:
             return self.claim(avoid)
         waiter: asyncio.Future[Replica] = asyncio.get_running_loop().create_future()
@@ -157,39 +135,45 @@ class Fleet:
         started = monotonic()
         try:
             async with asyncio.timeout(None) as deadline:
-                replica.open[deadline] = started
+                replica.open[deadline] = started, request.given_up
                 try:
                     answer = await request.send(replica.url)
                 finally:
                     del replica.open[deadline]
         except TimeoutError:
+            request.given_up += 1
             raise Transient(f"no reply after {monotonic() - started:.0f} s") from None
         except RequestError as error:
             error.args = (hide_key(str(error), self.settings.key),)
-            if error.status in _BUSY:
+            if error.status in BUSY:
                 replica.limit.refused(replica.claimed - 1)
+            if isinstance(error, Unfit):
+                raise self._blame(error, replica) from None
             raise
         else:
-            replica.replied(started, answer.output_tokens)
+            if answer.reply.model not in self._models:
+                self._check_model(answer.reply.model, replica)
+            replica.replied(started, answer.reply.output_tokens)
             return answer
         finally:
             replica.claimed -= 1
             self.in_flight -= 1
             self._share_out(replica)
 
-    async def _is_outage(self, error: Transient, replica: Replica, index: int) -> bool:
-        if isinstance(error, Interrupted):
-            return True
-        streak = replica.failed(index)
-        gone = not replica.up or (error.status not in (200, 408, 429) and not await replica.answers())
-        # A paused engine, or a gateway with nothing behind it, passes its health check and refuses all.
-        refusing = streak and error.status in _UNAVAILABLE
-        # One that fails everything at once would draw all the work, so it rests if there are others.
-        draining = streak and not refusing and len(self.replicas) > 1
-        if gone or draining or (refusing and not replica.claimed):
+    def _blame(self, error: Unfit, replica: Replica) -> RequestError:
+        """A gateway answers 404 for a replica that has gone. That need not stop the others."""
+        if error.status == 404 and any(other.up for other in self.replicas if other is not replica):
             replica.mark_down(str(error))
-            self._place(replica)
-        return gone or refusing
+            return Interrupted(str(error))
+        return Unfit(f"{replica.url}: {error}", error.status)
+
+    def _check_model(self, name: str, replica: Replica) -> None:
+        """Some servers answer to any name, so one that has been away may have come back as another model."""
+        if self._models and replica.cause and name != self.settings.model:
+            raise Unfit(
+                f"{replica.url} now replies as {name}, not {min(self._models)}. Serve the same model."
+            )
+        self._models.add(name)
 
     async def watch(self) -> None:
         """Follow the replicas for ever. Raises RunStopped when all have been down for --outage-timeout."""

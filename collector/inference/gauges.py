@@ -59,7 +59,10 @@ async def read_gauges(session: aiohttp.ClientSession, url: str, key: str | None)
 
 async def is_healthy(session: aiohttp.ClientSession, url: str, key: str | None) -> bool:
     """By /health or, behind a gateway that offers only the API, by the list of models."""
-    status, _ = await _get(session, f"{url.removesuffix('/v1')}/health", key)
+    health = f"{url.removesuffix('/v1')}/health"
+    status, _ = await _get(session, health, key)
+    if status is None:  # Once more: an idle connection may just have been closed.
+        status, _ = await _get(session, health, key)
     if status is not None and 300 <= status < 500:
         status, _ = await _get(session, f"{url}/models", key)
     return status is not None and status < 500

@@ -15,6 +15,7 @@ QUEUE_SHARE = 0.1
 _DOUBTS = 8  # Readings, over about five seconds: llama.cpp's gauges lag behind its first batch.
 _SLOWDOWN = 2.0
 _MOST_CREDIT = 30
+_HOLD_AFTER_REFUSAL, _HOLD_AFTER_PREEMPTION = 2, 30  # Readings before the ceiling is lifted again.
 _RECOVERY = 0.1  # Of the ceiling, for each reply: at the edge, about one request in ten is refused.
 
 
@@ -25,6 +26,7 @@ class Limit:
         self._ceiling = math.inf
         self._held = 0.0  # The most requests that the server has held and then answered.
         self._credit = 0  # Earned by replies, spent by refusals.
+        self._hold, self._lift = 0, 1.0
         self._last: Gauges | None = None
         self._step = math.inf  # The next raise; unbounded until a queue has been seen.
         self._doubts = 0  # Readings in a row that did not show our requests.
@@ -32,6 +34,20 @@ class Limit:
 
     def observe(self, gauges: Gauges | None, open_now: int) -> bool:
         """Take a reading of the server's load, and say whether the next should come soon."""
+        lifted = self._lift_ceiling(open_now)
+        return self._read(gauges, open_now) or lifted
+
+    def _lift_ceiling(self, open_now: int) -> bool:
+        """Ever faster while nothing is refused: a short fault must not slow the run for an hour."""
+        self._hold -= 1
+        if self._hold >= 0 or self._ceiling >= self._wanted or open_now < self.value:
+            return False
+        self._ceiling += self._lift
+        self._lift *= 2
+        self._set(self._wanted)
+        return True
+
+    def _read(self, gauges: Gauges | None, open_now: int) -> bool:
         if gauges is None or 2 * (gauges.running + gauges.waiting) < open_now:
             self._doubts += 1
             if self._doubts == _DOUBTS or (gauges is None and self._last is None):
@@ -42,7 +58,7 @@ class Limit:
         if open_now:
             self._doubts = 0
         if gauges.preemptions > last.preemptions:
-            self._back_off(0.9 * min(open_now, gauges.running))
+            self._back_off(0.9 * min(open_now, gauges.running), _HOLD_AFTER_PREEMPTION)
         return self._follow(gauges, last, open_now)
 
     def _follow(self, gauges: Gauges, last: Gauges, open_now: int) -> bool:
@@ -83,9 +99,10 @@ class Limit:
         self._credit -= 2
         if self._credit < 0:  # Too many to be chance.
             self._credit, self._held = 0, open_now
-        self._back_off(open_now)
+        self._back_off(open_now, _HOLD_AFTER_REFUSAL)
 
-    def _back_off(self, level: float) -> None:
+    def _back_off(self, level: float, hold: int) -> None:
+        self._hold, self._lift = max(self._hold, hold), 1.0
         # Refusals that come at random, whatever the load, must not shrink the run to nothing.
         self._ceiling = min(self._ceiling, max(level, self._held / 2, 1.0))
         self._set(self._wanted)

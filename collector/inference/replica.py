@@ -6,7 +6,7 @@ idle, or the last, generous limit has passed.
 
 import asyncio
 import logging
-from itertools import takewhile
+from collections.abc import Callable
 from time import monotonic
 
 import aiohttp
@@ -24,17 +24,27 @@ _RECOVERED_S = 10.0
 
 
 class Replica:
-    def __init__(self, url: str, key: str | None, session: aiohttp.ClientSession, timeout: float) -> None:
+    def __init__(
+        self,
+        url: str,
+        key: str | None,
+        session: aiohttp.ClientSession,
+        timeout: float,
+        on_down: Callable[["Replica"], None],
+    ) -> None:
+        self._on_down = on_down
         self.url = url
         self.limit = Limit()
         self.claimed = 0  # Open requests, and those about to be sent.
-        self.open: dict[asyncio.Timeout, float] = {}  # Each one's start, oldest first.
+        # Each one's start, oldest first, and how often it was given up before.
+        self.open: dict[asyncio.Timeout, tuple[float, int]] = {}
         self.up = True
         self.down_since: float | None = None  # Outlasts a moment of seeming up, so that an outage has an end.
-        self.cause = ""
+        self.cause = ""  # Of the latest outage; empty if there has been none.
         self.waiting: int | None = None
         self._key, self._session, self._timeout = key, session, timeout
         self._heard = self._up_since = monotonic()
+        self.failing_since = self._failed = 0.0
         self._failing: set[int] = set()
         self._health: asyncio.Task[bool] | None = None
         self._idle_since: float | None = None
@@ -53,10 +63,18 @@ class Replica:
         if self.down_since is not None and self.up:
             self._recover()
 
-    def failed(self, index: int) -> bool:
+    def failed(self, index: int, memory_s: float) -> bool:
         """Note a passing fault, and say whether many prompts have now had one with no reply between."""
+        now = monotonic()
+        if not self._failing or now - self._failed > memory_s:
+            self._failing, self.failing_since = set(), now
+        self._failed = now
         self._failing.add(index)
         return len(self._failing) >= STREAK
+
+    @property
+    def longest_open_s(self) -> float:
+        return next((monotonic() - started for started, _ in self.open.values()), 0.0)
 
     async def answers(self) -> bool:
         """Check the server's health. Requests that fail together share one check."""
@@ -64,12 +82,13 @@ class Replica:
             self._health = asyncio.create_task(is_healthy(self._session, self.url, self._key))
         return await asyncio.shield(self._health)
 
-    def mark_down(self, cause: str) -> None:
+    def mark_down(self, cause: str, since: float | None = None) -> None:
         """No request goes here until a health check passes."""
-        self.up, self.cause = False, cause
         if self.down_since is None:
-            self.down_since = monotonic()
             log.warning("%s is down (%s). Waiting for it; no rollout is lost.", self.url, cause)
+        self.up, self.cause = False, cause
+        self.down_since = min(self.down_since or monotonic(), since or monotonic())
+        self._on_down(self)
 
     def _recover(self) -> None:
         self.down_since = None
@@ -91,10 +110,10 @@ class Replica:
         if not await self.answers():
             self.mark_down(self.cause if self.down_since else "it fails its health check")
             if monotonic() - max(self.down_since or 0.0, self._heard) > DOWN_PATIENCE_S:
-                self._give_up(monotonic())
+                self._give_up(0)
         elif not self.up:
             self.up, self._up_since = True, monotonic()
-        elif self.down_since is not None and monotonic() - self._up_since > _RECOVERED_S:
+        elif self.down_since and min(self.longest_open_s, monotonic() - self._up_since) > _RECOVERED_S:
             self._recover()
 
     def _judge_idleness(self, idle: bool) -> None:
@@ -102,21 +121,23 @@ class Replica:
         self._idle_since = (self._idle_since or now) if idle else None
         # An engine can compile for a while on its first request, and shows no load meanwhile.
         patience = self._patience * (1 if self._has_replied else 8)
-        if now - (self._idle_since or now) > patience and (lost := self._give_up(now - patience)):
+        idle_s = now - (self._idle_since or now)
+        if idle_s > patience and (lost := self._give_up(patience, idle_s)):
             log.warning("%s is idle, so it has lost %d of our requests. Asking again.", self.url, lost)
 
     def enforce_timeout(self) -> None:
-        self._give_up(monotonic() - self._timeout)
+        self._give_up(self._timeout)
 
-    def _give_up(self, before: float) -> int:
-        old = [
-            deadline
-            for deadline, _ in takewhile(lambda request: request[1] <= before, self.open.items())
-            if deadline.when() is None
-        ]
-        for deadline in old:
-            deadline.reschedule(0)
-        return len(old)
+    def _give_up(self, age: float, idle_s: float | None = None) -> int:
+        """End the requests of this age. In case the gauges lie, one that was given up before gets longer."""
+        now, count = monotonic(), 0
+        for deadline, (started, given_up) in self.open.items():
+            if now - started < age:
+                break
+            if deadline.when() is None and (idle_s is None or min(idle_s, now - started) > age * 8**given_up):
+                deadline.reschedule(0)
+                count += 1
+        return count
 
     def close(self) -> None:
         if self._health:

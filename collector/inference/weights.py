@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from collector.errors import SettingsError
 from collector.files import whole_file
+from collector.settings.base import user_path
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(?::([\w.-]+)|/(.+\.gguf))?")
 _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
@@ -39,7 +40,7 @@ class _Progress(tqdm):  # type: ignore[type-arg]
 
 
 def gguf_for(name: str) -> Path:
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_file():
         return _checked(path)
     match = _HUB_NAME.fullmatch(name)

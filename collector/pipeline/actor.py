@@ -20,6 +20,7 @@ Row = tuple[bytes, bool, tuple[Any, ...]]  # The line, whether it is scored, and
 Delivery = tuple[int, Row | Exception]
 
 BATCH = 512
+HEARTBEAT_S = 3.0
 _LINGER_S = 0.02  # A call through Ray costs as much as several rollouts, so let a batch gather.
 _QUICK_SCORE_S = 0.5  # After this, the driver gets the reply unscored, to keep it safe and free its slot.
 
@@ -31,16 +32,16 @@ def outline(rollout: Rollout) -> tuple[Any, ...]:
         (rollout.prompt.index, {"level": rollout.prompt.level}),
         rollout.repeat,
         (reply.content, reply.reasoning[:200], reply.finish_reason, reply.input_tokens, reply.output_tokens),
-        reply.inline_thinking,
+        (reply.inline_thinking, reply.model),
         (verdict.outcome, verdict.score, verdict.reward, verdict.answer, verdict.answer_source),
         (rollout.task, rollout.latency_s, rollout.attempts),
     )
 
 
 def from_outline(parts: tuple[Any, ...]) -> Rollout:
-    prompt, repeat, reply, inline, verdict, rest = parts
+    prompt, repeat, reply, more, verdict, rest = parts
     rollout = Rollout(Prompt(*prompt), repeat, Reply(*reply), Verdict(*verdict), *rest)
-    rollout.reply.inline_thinking = inline
+    rollout.reply.inline_thinking, rollout.reply.model = more
     return rollout
 
 
@@ -62,8 +63,10 @@ class Actor:
                 task.cancel()
 
     async def deliver(self) -> list[Delivery]:
-        """Wait for finished work."""
-        await self._filled.wait()
+        """Wait for finished work, but not so long that the driver takes us for frozen."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(HEARTBEAT_S):
+                await self._filled.wait()
         if len(self._outbox) < BATCH:
             await asyncio.sleep(_LINGER_S)
         batch, self._outbox = self._outbox[:BATCH], self._outbox[BATCH:]

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from collector.errors import CollectorError, Interrupted, RunStopped, SettingsError, require_extra
 from collector.jsonio import loads
-from collector.pipeline.actor import BATCH, Actor, Ask, Order, Row, from_outline
+from collector.pipeline.actor import BATCH, HEARTBEAT_S, Actor, Ask, Order, Row, from_outline
 from collector.pipeline.stages import Draft, Source, Stages
 from collector.prompts.reader import Parser
 from collector.records import Rollout
@@ -109,7 +109,9 @@ class _Link:
 
     async def receive(self) -> None:
         while True:
-            for ticket, result in await self.actor.deliver.remote():
+            async with asyncio.timeout(10 * HEARTBEAT_S):
+                deliveries = await self.actor.deliver.remote()
+            for ticket, result in deliveries:
                 self.delivered = True
                 if (future := self.waiting.pop(ticket, None)) is None or future.done():
                     continue
@@ -178,7 +180,7 @@ class _RayStages:
             link = _Link(self._remote.remote())
             try:
                 await self._serve(link)
-            except exceptions.RayError as error:
+            except (exceptions.RayError, TimeoutError) as error:
                 cause = getattr(error, "cause", None)
                 lives = 1 if link.delivered else lives + 1
                 if isinstance(cause, CollectorError):
@@ -186,7 +188,7 @@ class _RayStages:
                 elif lives < _FRUITLESS_LIVES:
                     log.warning("A Ray actor is gone. Its work goes to the others, and it is replaced.")
                 else:
-                    words = str(error).strip().splitlines()[-1]
+                    words = (str(error).strip() or "no sign of life").splitlines()[-1]
                     self._error = RunStopped(
                         f"Ray actors keep dying ({words}). Install collector on each node."
                     )

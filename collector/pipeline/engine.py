@@ -13,10 +13,9 @@ from collector.inference.fleet import Fleet
 from collector.inference.replica import Replica
 from collector.pipeline.failures import Failures
 from collector.pipeline.plan import Group, Plan
+from collector.pipeline.signals import GRACE_S
 from collector.pipeline.stages import Draft, Stages
 from collector.records import Rollout
-
-GRACE_S = 4.0  # For scoring the replies in hand. Those not scored by then are saved as `score_error`.
 
 
 @dataclass(slots=True)
@@ -27,6 +26,7 @@ class _Request:
     index: int
     repeat: int
     attempts: int = 0
+    given_up: int = 0
     answered: bool = False
 
     async def send(self, url: str) -> Draft:
@@ -74,7 +74,8 @@ class Engine:
 
     def _fill(self) -> None:
         fleet, tasks = self._fleet, self._tasks
-        while self._accepting and fleet.has_room and len(tasks) < 2 * fleet.concurrency:
+        # With no task left, look even if there is no room: the run may be done, and need no server.
+        while self._accepting and (not tasks or (fleet.has_room and len(tasks) < 2 * fleet.concurrency)):
             try:
                 work = self._plan.take(fleet.concurrency)
             except CollectorError as error:  # The input changed under us. What was begun is still good.
@@ -87,9 +88,10 @@ class Engine:
             group, repeat = work
             self._failures.sent(group.source.index)
             request = _Request(self._stages, self._model, group, group.source.index, repeat)
-            tasks[self._loop.create_task(self._carry(request, fleet.claim()))] = request
+            replica = fleet.claim() if fleet.has_room else None
+            tasks[self._loop.create_task(self._carry(request, replica))] = request
 
-    async def _carry(self, request: _Request, replica: Replica) -> None:
+    async def _carry(self, request: _Request, replica: Replica | None) -> None:
         try:
             await self._collect(request, replica)
         except Exception as error:
@@ -98,14 +100,14 @@ class Engine:
             del self._tasks[asyncio.current_task()]  # type: ignore[arg-type]
         self._fill()
 
-    async def _collect(self, request: _Request, replica: Replica) -> None:
+    async def _collect(self, request: _Request, replica: Replica | None) -> None:
         try:
             draft = await self._fleet.ask(request, replica)
         except Unfit:
             raise
         except RequestError as error:
             self._failures.add(request.index, request.repeat, error, request.attempts)
-            if isinstance(error, Rejected):  # Its other repeats would be refused too.
+            if isinstance(error, Rejected) and error.status != 200:  # Its other repeats would be refused too.
                 for repeat in request.group.repeats.take_all():
                     self._failures.add(request.index, repeat, error, 0)
             return

@@ -9,24 +9,29 @@ from collector.store.writer import RolloutFile
 
 log = logging.getLogger(__name__)
 
-# How many of a new run's first prompts must fail alike to stop it. Prompts are too long one by one,
+# How many of a run's first prompts must fail alike to stop it. Prompts are too long one by one,
 # and a file may well begin with its longest, so that complaint takes many more.
-ALIKE, ALIKE_IF_TOO_LONG = 16, 500
+ALIKE, ALIKE_IF_TOO_LONG = 32, 500
 _TOO_LONG = re.compile(r"context (length|size|window)|input.tokens|too long", re.IGNORECASE)
 _CAUSES_SHOWN = 5
 
 
 class Failures:
-    def __init__(self, output: RolloutFile, *, new_run: bool) -> None:
+    def __init__(self, output: RolloutFile) -> None:
         self.count = 0
         self._output = output
         self._shown: set[str] = set()
         # The first prompts sent, and how each failed. Refusals come back long before replies, so only
         # the order of sending tells "all fail" from "some fail".
-        self._first: dict[int, str | None] | None = {} if new_run else None
+        self._first: dict[int, str | None] | None = {}
+        self._failed_before = output.failed_before()  # These say nothing about the job.
 
     def sent(self, index: int) -> None:
-        if self._first is not None and len(self._first) < ALIKE_IF_TOO_LONG:
+        if (
+            self._first is not None
+            and len(self._first) < ALIKE_IF_TOO_LONG
+            and index not in self._failed_before
+        ):
             self._first.setdefault(index)
 
     def replied(self) -> None:
@@ -53,5 +58,6 @@ class Failures:
             enough = ALIKE_IF_TOO_LONG if _TOO_LONG.search(cause) else ALIKE
             if list(self._first.values())[:enough] == [kind] * enough:
                 raise Unfit(
-                    f"the first {enough} prompts all got {cause}\nCorrect the settings that it names."
+                    f"The first {enough} prompts all got {cause}\nCorrect what it names. If only those "
+                    "prompts are at fault, the same command goes on past them."
                 )

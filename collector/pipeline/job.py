@@ -87,7 +87,7 @@ class _Job:
     def __init__(self, settings: Settings, output: RolloutFile, prepared: Prepared) -> None:
         self._settings, self._output, self._prepared = settings, output, prepared
         self._tally = prepared.tally
-        self._failures = Failures(output, new_run=prepared.earlier is None)
+        self._failures = Failures(output)
         self._activity = Activity(remaining=prepared.owed)
         self._view: LiveView | None = None
 
@@ -174,7 +174,7 @@ class _Job:
         except Unfit as error:
             advice = f"\n{advice_for(error.status, self._settings.key)}" if error.status else ""
             kind = RunStopped if engine.settled else EndpointError
-            raise kind(f"The server cannot serve this job: {error}{advice}") from None
+            raise kind(f"The job cannot go on. {error}{advice}") from None
         finally:
             ticker.cancel()
             show()

@@ -13,6 +13,7 @@ from collector.files import refuse_same_file
 from collector.metrics.tally import Tally
 from collector.prompts.reader import Parser, PromptFile
 from collector.settings import Settings
+from collector.settings.base import user_path
 from collector.store.manifest import SIDE_FILES, Manifest, beside
 from collector.store.progress import Goal, Progress
 from collector.store.writer import START_AFRESH, RolloutFile
@@ -31,7 +32,7 @@ class Prepared:
 def refuse_input_as_output(settings: Settings) -> None:
     if settings.input:
         for path in (settings.output_path, *(beside(settings.output_path, name) for name in SIDE_FILES)):
-            refuse_same_file(path, [Path(settings.input).expanduser()])
+            refuse_same_file(path, [user_path(settings.input)])
 
 
 async def prepare(settings: Settings, output: RolloutFile) -> Prepared:
@@ -85,7 +86,7 @@ async def _input_path(settings: Settings, output: Path) -> Path:
         from collector.prompts.hub import download
 
         return await asyncio.to_thread(download, settings.input)
-    return Path(settings.input).expanduser()
+    return user_path(settings.input)
 
 
 def _replay(output: RolloutFile, prompts: PromptFile, progress: Progress, tally: Tally) -> Iterator[None]:

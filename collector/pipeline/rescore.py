@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import uvloop
 from tqdm import tqdm
 
 from collector.errors import InputError, OutputError, SettingsError
-from collector.files import parse_line, refuse_same_file, whole_file
+from collector.files import parse_line, refuse_same_file
 from collector.jsonio import Json, dumps
 from collector.pipeline.entries import Entries
+from collector.pipeline.signals import run_to_end
 from collector.records import ROLLOUT_INDEX, TASK_INDEX, Prompt, Rollout, Verdict
 from collector.scoring.changes import Changes
 from collector.scoring.scorer import Scorer
@@ -26,6 +26,7 @@ from collector.settings.scoring import BUILT_IN, NO_SCORER, ScoringSettings
 from collector.store.lock import is_being_written
 from collector.store.manifest import Manifest, beside, installed_versions
 from collector.store.reader import scan
+from collector.store.replace import new_rollout_file
 
 log = logging.getLogger(__name__)
 
@@ -49,16 +50,13 @@ def rescore_file(
     _check_paths(source, output, prompts)
     manifest = Manifest.load(source)
     settings = _choose_settings(source, manifest, flags)
-    with whole_file(output, overwrite=overwrite) as file:
-        changes = uvloop.run(_rescore(_read(source, prompts, settings), settings, file))
+    if manifest:
+        manifest.settings |= settings.model_dump(mode="json")
+        manifest.versions = installed_versions()
+    with new_rollout_file(output, manifest, overwrite=overwrite) as file:
+        changes = run_to_end(_rescore(_read(source, prompts, settings), settings, file))
         if not changes.outcomes:
             raise InputError(f"{source} holds no rollouts. Check the path.")
-        for name in ("manifest.json", "failures.jsonl", "metrics.json"):
-            beside(output, name).unlink(missing_ok=True)
-        if manifest:
-            saved = manifest.settings | settings.model_dump(mode="json") | {"output": str(output)}
-            update = {"settings": saved, "versions": installed_versions(), "wandb_run_id": None}
-            manifest.model_copy(update=update).save(output)
     return changes
 
 
@@ -69,8 +67,6 @@ def _check_paths(source: Path, output: Path, prompts: Path | None) -> None:
     refuse_same_file(output, [source, manifest, prompts or source])
     if beside(output, "manifest.json").resolve() == manifest.resolve():
         raise OutputError(f"{output} would share its manifest with {source}. Choose another --output.")
-    if is_being_written(output):
-        raise OutputError(f"A collector is writing {output}. Choose another --output.")
     if is_being_written(source):
         log.warning("%s is still being written, so the new file will lack its later rollouts.", source)
 

@@ -38,8 +38,8 @@ class Draft:
     encoded: bytes = b""
 
     @property
-    def output_tokens(self) -> int:
-        return self.rollout.reply.output_tokens
+    def reply(self) -> Reply:
+        return self.rollout.reply
 
     def line(self) -> bytes:
         return self.encoded or dumps(self.rollout.to_row()) + b"\n"
@@ -74,9 +74,9 @@ class LocalStages:
     def _require_tokens(self, reply: Reply) -> None:
         flag = "--logprobs" if self._settings.logprobs else "--token-ids"
         if reply.token_ids is None or reply.prompt_token_ids is None:
-            raise Unfit(f"it sent no token ids. Use vLLM 0.10.2 or later, or leave out {flag}.")
+            raise Unfit(f"the server sent no token ids. Use vLLM 0.10.2 or later, or leave out {flag}.")
         if self._settings.logprobs and len(reply.logprobs or ()) != len(reply.token_ids):
-            raise Unfit("it sent no logprob for each token. Leave out --logprobs.")
+            raise Unfit("the server sent no logprob for each token. Leave out --logprobs.")
 
     async def score(self, draft: Draft) -> None:
         rollout = draft.rollout

@@ -1,6 +1,7 @@
 """What all settings share: strict names, values as people type them, and errors in plain words."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
@@ -14,7 +15,7 @@ def _parse_json(value: Any) -> Any:
     try:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"""not valid JSON ({error}). Write it like '{{"key": true}}'""") from None
+        raise ValueError(f"""not valid JSON ({error}). Write it inline, like '{{"key": true}}'""") from None
 
 
 def _split_commas(value: Any) -> Any:
@@ -23,9 +24,14 @@ def _split_commas(value: Any) -> Any:
     return [part.strip() if isinstance(part, str) else part for part in parts if part not in ("", None)]
 
 
+def user_path(path: str | Path) -> Path:
+    """Unlike `Path.expanduser`, this takes ~nobody as a plain name, as a shell does."""
+    return Path(os.path.expanduser(path))
+
+
 FromJson = BeforeValidator(_parse_json)
 JsonObject = Annotated[dict[str, Any], FromJson]
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, AfterValidator(user_path)]
 # For a list field: takes one value, "a,b", or a list of either.
 CommaSeparated = BeforeValidator(_split_commas)
 
@@ -69,6 +75,8 @@ class BaseSettings(BaseModel):
         message: str = problem["msg"].removeprefix("Value error, ").rstrip(".") + "."
         if not path:
             return message
+        if problem["type"] == "missing" and len(path) == 1:
+            message = f"this is required. {cls.model_fields[path[0]].description}"
         if problem["type"] == "extra_forbidden":
             inner = get_args(cls.model_fields[path[0]].annotation) if len(path) > 1 else ()
             known = getattr(inner[0] if inner else cls, "model_fields", ())

@@ -1,5 +1,6 @@
 """The settings of one collection job."""
 
+import json
 import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -145,6 +146,10 @@ class Settings(ScoringSettings):
         for name, advice in {**RESERVED_FIELDS, "seed": "use --seed"}.items():
             if name in body:
                 raise ValueError(f"'{name}' cannot be set here: {advice}")
+        try:
+            json.dumps(body, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError("it holds a value that JSON cannot, such as NaN. Remove that") from None
         return body
 
     @field_validator("shard")

@@ -13,7 +13,7 @@ import yaml
 
 from collector.errors import SettingsError, did_you_mean
 from collector.jsonio import Json
-from collector.settings.base import flag
+from collector.settings.base import flag, user_path
 from collector.settings.job import Settings
 
 ENV_FILE = Path("env.yaml")
@@ -39,7 +39,7 @@ def resolve(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
     layers = [
         {name: (os.environ[key], f"${key}") for key, name in _ENVIRONMENT.items() if os.environ.get(key)},
         _env_file(),
-        _settings_file(config.expanduser()) if config else {},
+        _settings_file(user_path(config)) if config else {},
         {name: (value, flag(name)) for name, value in flags.items()},
     ]
     merged: Layer = {}

@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from collector.errors import InputError
+from collector.errors import InputError, OutputError
 from collector.files import whole_file
 from collector.jsonio import Json
 
@@ -21,6 +21,17 @@ _SIDE_FILE = re.compile(rf"(.*_)({'|'.join(SIDE_FILES)}|(materialized_inputs|pro
 def beside(output: Path, name: str) -> Path:
     """`beside("run.jsonl", "manifest.json")` is run_manifest.json."""
     return output.parent / f"{output.name.removesuffix('.gz').removesuffix('.jsonl')}_{name}"
+
+
+def refuse_taken_manifest(output: Path) -> None:
+    """run, run.jsonl and run.jsonl.gz would share their side files, so a new one may not join another."""
+    manifest = beside(output, "manifest.json")
+    if not manifest.exists() or (output.is_file() and output.stat().st_size):
+        return
+    for ending in ("", ".gz", ".jsonl", ".jsonl.gz"):
+        other = output.parent / (manifest.name.removesuffix("_manifest.json") + ending)
+        if other.is_file() and other.stat().st_size:
+            raise OutputError(f"{output} would share {manifest.name} with {other}. Choose another --output.")
 
 
 def without_side_files(paths: Iterable[Path]) -> list[Path]:

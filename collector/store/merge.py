@@ -5,12 +5,11 @@ from itertools import islice
 from pathlib import Path
 
 from collector.errors import InputError, OutputError
-from collector.files import refuse_same_file, whole_file
 from collector.settings import Settings
-from collector.store.lock import is_being_written
 from collector.store.manifest import Manifest, beside
 from collector.store.progress import Goal, Progress, Repeats
 from collector.store.reader import scan
+from collector.store.replace import new_rollout_file
 
 _NAMED = 10
 _MUST_AGREE = (*Settings.SHAPE_REPLIES, *Settings.SHAPE_REWARDS, "repeats", "passes", "min_repeats")
@@ -26,13 +25,10 @@ class Merged:
 
 def merge(paths: list[Path], output: Path, *, overwrite: bool) -> Merged:
     """Rows are copied as they are. Of duplicates the first stays, since a choice by reward would bias."""
-    refuse_same_file(output, paths)
-    if is_being_written(output):
-        raise OutputError(f"A collector is writing {output}. Choose another --output.")
     manifests = [_manifest_of(path) for path in paths]
     joined = _join(paths, manifests)
     progress, merged, own_indices = Progress(Goal.of(joined.settings)), Merged(), set()
-    with whole_file(output, overwrite=overwrite) as file:
+    with new_rollout_file(output, joined, overwrite=overwrite) as file:
         for path in paths:
             for _, line, rollout in scan(path, exact=False):
                 if not progress.add(rollout):
@@ -42,14 +38,21 @@ def merge(paths: list[Path], output: Path, *, overwrite: bool) -> Merged:
                 merged.unjudged += rollout.verdict.outcome == "score_error"
                 if not joined.numbered_by_place:
                     own_indices.add(rollout.prompt.index)
-        for name in ("manifest.json", "failures.jsonl", "metrics.json"):  # Of the file that is replaced.
-            beside(output, name).unlink(missing_ok=True)
-    joined.settings["output"] = str(output)
-    joined.save(output)
+        _refuse_loss(output, progress)
     merged.rollouts = progress.count
     if gaps := _gaps(joined, progress, sorted(own_indices)):
         merged.missing = [*_absent_shards(manifests), *gaps]
     return merged
+
+
+def _refuse_loss(output: Path, progress: Progress) -> None:
+    """A merged file may have been topped up since, with rollouts that no shard has."""
+    old = (rollout for _, _, rollout in scan(output, exact=False)) if output.exists() else ()
+    if lost := sum(not progress.saved.has(rollout.prompt.index, rollout.repeat) for rollout in old):
+        raise OutputError(
+            f"{output} holds {lost:,} rollouts that these files lack. "
+            "Name it among them to keep those, or delete it."
+        )
 
 
 def _manifest_of(path: Path) -> Manifest:
@@ -77,7 +80,7 @@ def _join(paths: list[Path], manifests: list[Manifest]) -> Manifest:
             )
     settings = first.settings | {"shard": None}
     planned = first.prompts and first.prompts * first.settings["repeats"]
-    return first.model_copy(update={"settings": settings, "planned": planned, "wandb_run_id": None})
+    return first.model_copy(update={"settings": settings, "planned": planned})
 
 
 def _absent_shards(manifests: list[Manifest]) -> list[str]:

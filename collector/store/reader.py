@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from collector.errors import InputError
+from collector.errors import InputError, OutputError
 from collector.files import parse_line, read_lines
 from collector.jsonio import dumps
 from collector.records import Rollout
+from collector.store.manifest import beside
 
 
 def read_rollouts(path: str | os.PathLike[str]) -> Iterator[Rollout]:
@@ -40,6 +42,16 @@ def scan(path: Path, *, exact: bool = True) -> Iterator[tuple[int, bytes, Rollou
                 f"{path}, line {number}: {error}. If this is a rollout file, repair or delete that line."
             ) from None
         yield number, line, rollout
+
+
+def refuse_foreign(output: Path) -> None:
+    """Not even --overwrite replaces a file that holds something else. One with a manifest is ours."""
+    if not output.is_file() or not output.stat().st_size or beside(output, "manifest.json").exists():
+        return
+    with suppress(InputError):
+        if next(scan(output), None):
+            return
+    raise OutputError(f"{output} exists and is not a rollout file. Choose another --output.")
 
 
 def is_torn(line: bytes) -> bool:

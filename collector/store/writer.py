@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Self
 
 from collector.errors import InputError, OutputError, RunStopped
-from collector.files import parse_line
+from collector.files import parse_line, read_lines
 from collector.jsonio import Json, dumps
-from collector.records import Rollout
+from collector.records import TASK_INDEX, Rollout
 from collector.store.lock import lock
-from collector.store.manifest import Manifest, beside
-from collector.store.reader import scan
+from collector.store.manifest import Manifest, beside, refuse_taken_manifest
+from collector.store.reader import refuse_foreign, scan
 
 SYNC_SECONDS = 1.0
 START_AFRESH = "Choose a new --output, or add --overwrite to erase its rollouts."
@@ -61,14 +61,10 @@ class RolloutFile:
     def earlier_run(self, *, overwrite: bool) -> Manifest | None:
         """The manifest of the run to continue, if there is one. A file that is not ours is refused."""
         if self.is_empty:
+            refuse_taken_manifest(self.path)
             return None
         has_manifest = beside(self.path, "manifest.json").exists()
-        try:
-            foreign = next(scan(self.path), None) is None and not has_manifest
-        except InputError:
-            foreign = not has_manifest  # Otherwise it is damage, which reading reports by line.
-        if foreign:
-            raise OutputError(f"{self.path} exists and is not a rollout file. Choose another --output.")
+        refuse_foreign(self.path)
         if not (overwrite or has_manifest):
             raise OutputError(
                 f"{self.path} has no {beside(self.path, 'manifest.json').name} to say how it was made, "
@@ -78,6 +74,13 @@ class RolloutFile:
 
     def saved(self) -> Iterator[Rollout]:
         return (rollout for _, _, rollout in scan(self.path))
+
+    def failed_before(self) -> set[int]:
+        """The prompts in the last run's failures file, as far as it can be read."""
+        indices: set[int] = set()
+        with suppress(InputError, KeyError, TypeError, ValueError):
+            indices.update(parse_line(line)[TASK_INDEX] for _, line in read_lines(self.failures_path))
+        return indices
 
     def begin(self, manifest: Manifest, *, erase: bool) -> None:
         """Start writing. Old rows go before the new manifest comes, so that a kill cannot pair them."""

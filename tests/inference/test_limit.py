@@ -60,3 +60,12 @@ def test_random_refusals_do_not_shrink_it_to_nothing():
         else:
             limit.replied(0, 1, 1, limit.value)
     assert limit.value >= 128
+
+
+def test_it_recovers_from_a_burst_of_refusals_without_waiting_for_replies():
+    limit = Limit()
+    before = settle(limit, 128)
+    for open_now in reversed(range(before)):
+        limit.refused(open_now)
+    assert limit.value == 1
+    assert settle(limit, 128, readings=12) > 128

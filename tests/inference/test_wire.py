@@ -102,6 +102,8 @@ def body(content):
     ("content", "parts"),
     [
         (b"<think>a</think>b", ("a", "b")),
+        (b"a</think>b<think>c", ("ac", "b")),
+        (b"Well.<think><answer>1</answer>", ("<answer>1</answer>", "Well.")),
         (b"a</think>b", ("a", "b")),
         (b"<think><answer>1</answer>", ("<answer>1</answer>", "")),
         (b"\xff\t\\ud83d", ("", "\ufffd\t\ud83d")),

@@ -1,6 +1,6 @@
 import pytest
 
-from collector.inference import fleet
+from collector.inference import fleet, retry
 from tests.simulator import Simulator
 
 
@@ -12,6 +12,6 @@ def server():
 
 @pytest.fixture
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(fleet, "FIRST_BACKOFF_S", 0.001)
-    monkeypatch.setattr(fleet, "MAX_BACKOFF_S", 0.01)
+    monkeypatch.setattr(retry, "FIRST_BACKOFF_S", 0.001)
+    monkeypatch.setattr(retry, "MAX_BACKOFF_S", 0.01)
     monkeypatch.setattr(fleet, "POLL_S", 0.1)

@@ -78,8 +78,9 @@ def test_a_dead_replicas_work_moves_and_it_rejoins(short_pauses):
         assert pairs(job.result(60)) == grid(1000)
 
 
-def test_a_replica_that_is_down_or_fails_everything_loses_no_rollout():
+@pytest.mark.parametrize("status", [500, 404])
+def test_a_replica_that_is_down_or_fails_everything_loses_no_rollout(status):
     write_prompts(300)
-    with Simulator(delay=0.05) as good, Simulator(fault=500) as bad, Simulator() as down:
+    with Simulator(delay=0.05) as good, Simulator(fault=status) as bad, Simulator() as down:
         down.stop()
         assert len(collect(good, base_url=[down.url, bad.url, good.url])) == 300

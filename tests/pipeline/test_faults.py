@@ -1,11 +1,15 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from collector.errors import EndpointError, RunStopped
 from collector.inference import replica
+from collector.inference.gauges import Gauges
+from collector.pipeline import stages
 from tests.pipeline.support import (
     FAILURES,
     OUTPUT,
@@ -182,3 +186,58 @@ def test_the_last_limit_times_a_request_and_not_its_wait_for_a_turn():
         attempts = [row["attempts"] for row in collect(server, timeout=2, concurrency=2)]
         assert sorted(attempts) == [1] * 29 + [2]
         assert server.stats()["disconnects"] == 1
+
+
+def test_gauges_that_show_nothing_cut_a_long_generation_at_most_once(server, monkeypatch):
+    monkeypatch.setattr(replica, "IDLE_PATIENCE_S", 0.5)
+    monkeypatch.setattr(replica, "read_gauges", AsyncMock(return_value=Gauges(0, 0)))
+    long, _ = write_prompts(2)
+    server.configure(per_prompt={long["question"]: {"delay": 2}})
+    assert max(row["attempts"] for row in collect(server)) <= 2
+
+
+@pytest.mark.parametrize("options", [{"fault": 504, "delay": 0.2}, {"fault": 503, "retry_after": 1}])
+def test_a_server_that_passes_its_health_check_and_refuses_all_is_not_waited_for_for_ever(server, options):
+    write_prompts(200)
+    server.configure(**options)
+    with pytest.raises(RunStopped, match=f"down for 2 s .HTTP {options['fault']}"):
+        collect(server, outage_timeout=2, concurrency=40)
+
+
+def test_a_run_whose_server_turns_unhealthy_after_its_last_request_ends(server):
+    write_prompts(2)
+    server.configure(health=500, delay=4)
+    assert len(collect(server, outage_timeout=30)) == 2
+
+
+def test_a_server_that_comes_back_as_another_model_stops_the_run(server, monkeypatch):
+    write_prompts(300)
+    server.configure(delay=0.1)
+    ask = stages.ask
+
+    async def ask_another(*arguments):
+        return replace(await ask(*arguments), model="other")
+
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(collect, server, concurrency=2)
+        wait_for(saved_count)
+        server.stop()
+        time.sleep(0.5)
+        monkeypatch.setattr(stages, "ask", ask_another)
+        server.start()
+        with pytest.raises(RunStopped, match="now replies as other"):
+            job.result(60)
+    assert {row["response"]["model"] for row in read_jsonl(OUTPUT)} == {"simulated"}
+
+
+def test_a_rerun_gets_past_bad_leading_rows_and_a_resumed_run_still_fails_fast(server):
+    rows = write_prompts(2000)
+    server.configure(per_prompt={row["question"]: {"fault": 400} for row in rows[:40]})
+    with pytest.raises(EndpointError, match="goes on past them"):
+        collect(server, limit=50, concurrency=1)
+    with pytest.raises(RunStopped, match="Missing rollouts: 40"):
+        collect(server, limit=50)
+    server.configure(fault=400)
+    with pytest.raises(EndpointError, match="first 32 prompts"):
+        collect(server)
+    assert server.stats()["requests"] < 400

@@ -5,7 +5,7 @@ import pytest
 
 from collector.errors import InputError, OutputError
 from collector.store.merge import merge
-from tests.pipeline.support import INPUT, OUTPUT, collect, essence, grid, pairs, write_prompts
+from tests.pipeline.support import INPUT, OUTPUT, collect, essence, files_here, grid, pairs, write_prompts
 from tests.support import read_jsonl, run, write_jsonl
 
 JOB = {"repeats": 2, "seed": 5}
@@ -63,3 +63,22 @@ def test_rows_keep_their_own_indices_and_a_shard_may_be_empty(server):
     assert not merged.missing
     assert pairs(collect(server, **JOB)) == [(899, 0), (899, 1), (900, 0), (900, 1)]
     assert server.stats()["requests"] == 4
+
+
+def test_no_file_is_harmed_by_a_merge_or_by_a_name_that_shares_its_manifest(server):
+    write_prompts(4)
+    shard = collect_shard(server, "0/2")
+    merge([shard], OUTPUT, overwrite=False)
+    collect(server, **JOB)
+    before = files_here()
+    for output, words in [
+        (OUTPUT, "holds 4 rollouts"),
+        (INPUT, "not a rollout"),
+        ("part_0.jsonl.gz", "would share"),
+    ]:
+        with pytest.raises(OutputError, match=words):
+            merge([shard], Path(output), overwrite=True)
+    with pytest.raises(OutputError, match="would share"):
+        collect(server, output="out")
+    assert files_here() == before
+    assert merge([shard, OUTPUT], OUTPUT, overwrite=True).rollouts == 8
