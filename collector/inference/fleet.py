@@ -20,7 +20,7 @@ from collector.settings import Settings
 
 log = logging.getLogger(__name__)
 
-POLL_S, FAST_POLL_S = 1.0, 0.1
+POLL_S, FAST_POLL_S = 1.0, 0.05
 _CANDIDATES = 8  # Replicas compared for each request, in rotation, so that a large fleet costs no more.
 
 

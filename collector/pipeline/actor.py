@@ -21,7 +21,7 @@ Delivery = tuple[int, Row | Exception]
 
 BATCH = 512
 HEARTBEAT_S = 3.0
-_LINGER_S = 0.02  # A call through Ray costs as much as several rollouts, so let a batch gather.
+_LINGER_S = 0.1  # A call through Ray costs as much as several rollouts, so let a batch gather.
 _QUICK_SCORE_S = 0.5  # After this, the driver gets the reply unscored, to keep it safe and free its slot.
 
 
@@ -67,8 +67,9 @@ class Actor:
         with suppress(TimeoutError):
             async with asyncio.timeout(HEARTBEAT_S):
                 await self._filled.wait()
-        if len(self._outbox) < BATCH:
-            await asyncio.sleep(_LINGER_S)
+        for _ in range(10):
+            if self._tasks and len(self._outbox) < BATCH:
+                await asyncio.sleep(_LINGER_S / 10)
         batch, self._outbox = self._outbox[:BATCH], self._outbox[BATCH:]
         if not self._outbox:
             self._filled.clear()
