@@ -129,7 +129,9 @@ def _supervise(figures, timeout, *command):
     child = subprocess.Popen(command)
     with open(os.pidfd_open(child.pid)) as exited:
         while child.poll() is None and (elapsed := time.time() - started) < float(timeout):
-            peak = max(peak, _memory())
+            if (now := _memory()) > peak:  # Twice: a process being spawned shows its parent's memory again.
+                time.sleep(0.01)
+                peak = max(peak, min(now, _memory()))
             select.select([exited], [], [], min(0.25, 0.02 + elapsed / 20))
     wall, status = time.time() - started, 124 if child.returncode is None else child.returncode
     _reap_descendants()
