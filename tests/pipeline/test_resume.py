@@ -1,6 +1,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from tests.pipeline.support import (
     started,
     write_prompts,
 )
-from tests.support import is_alive, read_jsonl, run, wait_for, write_jsonl
+from tests.support import ROOT, is_alive, read_jsonl, run, wait_for, write_jsonl
 
 
 def test_more_prompts_a_higher_limit_and_more_repeats_top_the_run_up(server):
@@ -216,3 +217,11 @@ def test_a_full_disk_stops_the_run_with_whole_rows_and_it_resumes(server):
     assert "Traceback" not in log
     assert 0 < len(read_jsonl(OUTPUT)) < 100
     assert pairs(collect(server)) == grid(100)
+
+
+def test_the_sample_run_in_format_1_still_opens_and_resumes_whole():
+    shutil.copytree(ROOT / "results" / "sample", "results")
+    before = Path("results/quickstart.jsonl").read_bytes()
+    result = run("collect", "--config", ROOT / "configs" / "quickstart.yaml")
+    assert "nothing left to collect" in result.stderr
+    assert Path("results/quickstart.jsonl").read_bytes() == before
