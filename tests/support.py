@@ -60,7 +60,7 @@ def wait_for(condition, timeout=60):
 
 def is_alive(process):
     try:
-        return process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
 

@@ -52,14 +52,19 @@ def parse_gauges(page: str) -> Gauges | None:
         return None
 
 
+def beside_api(url: str, page: str) -> str:
+    """The address of a page that servers keep outside /v1."""
+    return f"{url.removesuffix('/v1')}/{page}"
+
+
 async def read_gauges(session: aiohttp.ClientSession, url: str, key: str | None) -> Gauges | None:
-    status, page = await _get(session, f"{url.removesuffix('/v1')}/metrics", key)
+    status, page = await _get(session, beside_api(url, "metrics"), key)
     return parse_gauges(page.decode(errors="replace")) if status == 200 else None
 
 
 async def is_healthy(session: aiohttp.ClientSession, url: str, key: str | None) -> bool:
     """By /health or, behind a gateway that offers only the API, by the list of models."""
-    health = f"{url.removesuffix('/v1')}/health"
+    health = beside_api(url, "health")
     status, _ = await _get(session, health, key)
     if status is None:  # Once more: an idle connection may just have been closed.
         status, _ = await _get(session, health, key)

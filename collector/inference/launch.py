@@ -22,6 +22,7 @@ import aiohttp
 from tqdm import tqdm
 
 from collector.errors import EndpointError, Exit, RunStopped, SettingsError
+from collector.inference.gauges import beside_api
 from collector.inference.server_command import ServerCommand, local_model_name, server_command
 from collector.inference.server_log import ServerLog
 from collector.settings.job import Settings
@@ -126,7 +127,7 @@ async def _all_ready(session: aiohttp.ClientSession, urls: list[str]) -> bool:
     """A loading server refuses connections or answers 503. The endpoint check judges a 401 or 404."""
     try:
         for url in urls:
-            for address in (f"{url.removesuffix('/v1')}/health", f"{url}/models"):
+            for address in (beside_api(url, "health"), f"{url}/models"):
                 async with session.get(address, allow_redirects=False) as response:
                     if response.status >= 500:
                         return False

@@ -33,7 +33,7 @@ def tally_files(
     tally, models = Tally(), set()
     copies = _Copies() if len(paths) > 1 else None
     for source, path in enumerate(paths):
-        manifest = Manifest.load(path) if path.name else None
+        manifest = Manifest.load(path)
         tally.unbiased_repeats = manifest.unbiased_repeats if manifest else None
         for number, rollout in countable(path, exact=False):
             try:

@@ -16,7 +16,7 @@ from collector.store.progress import Goal, Progress
 def describe_run(path: Path) -> str:
     # Asked first: a collector that ends while we read would leave a part looking like all there is.
     writing = is_being_written(path)
-    manifest = Manifest.load(path) if path.name else None
+    manifest = Manifest.load(path)
     planned = manifest.planned if manifest else None
     progress = Progress(Goal.of(manifest.settings)) if manifest and manifest.unbiased_repeats else None
     tally = tally_files([path], watch=progress.add if progress else None)

@@ -11,6 +11,7 @@ from verl.utils.dataset.rl_dataset import RLHFDataset
 from collector.errors import InputError, SettingsError
 from collector.jsonio import Json
 from collector.records import PARAMS, Prompt
+from collector.settings.base import user_path
 from collector.settings.curriculum import CurriculumSettings
 from collector.settings.dataset import DatasetSettings
 from collector.settings.sources import read_yaml
@@ -45,7 +46,7 @@ class VerlDataset(Dataset):  # type: ignore[misc]
             return
         if len(names) > 1:
             raise SettingsError(f"A curriculum must be the only data file, but these were given: {names}.")
-        path = Path(names[0]).expanduser().resolve()
+        path = user_path(names[0]).resolve()
         values = read_yaml(path)
         settings = CurriculumSettings.parse(values, {key: f"{path}, {key}" for key in [*values, "tasks"]})
         self._opening = opening(
@@ -106,7 +107,7 @@ class VerlSFTDataset(Dataset):  # type: ignore[misc]
     ) -> None:
         if config.get("pad_mode") != "no_padding":
             raise SettingsError("VerlSFTDataset needs data.pad_mode=no_padding, which is verl's default.")
-        names = [str(Path(name).expanduser()) for name in _names(parquet_files)]
+        names = [str(user_path(name)) for name in _names(parquet_files)]
         table = datasets.load_dataset("parquet", data_files=names, split="train")
         if "labels" not in table.column_names:
             raise InputError(

@@ -19,7 +19,7 @@ import psutil
 from tests.benchmarks import jobs
 from tests.benchmarks.measure import print_table, write_prompts
 from tests.simulator import PASSING_FAULTS, Simulator
-from tests.support import wait_for
+from tests.support import is_alive, wait_for
 
 # Some replies reach the cap, and all hold odd text.
 REPLIES = {"pass_rate": "beta", "median_tokens": 1_000, "max_tokens": 4_000, "odd_text": True}
@@ -159,12 +159,6 @@ def kill_a_worker(process):
     for worker in descendants(process)[-1:]:
         with suppress(psutil.NoSuchProcess):
             worker.kill()
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def main():
